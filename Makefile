@@ -14,7 +14,7 @@ test: $(READY) $(CODEX)
 	$(BIN)/pytest -q -n 3 $(ARGS)
 
 soak: $(READY)  ## The durability tests at their full counts
-	LOOPCRON_FULL=1 $(BIN)/pytest -q -n 2 -rP tests/durability tests/git/test_scheduled.py $(ARGS)
+	LOOPCRON_FULL=1 $(BIN)/pytest -q -n 2 -rP -m durability $(ARGS)
 
 bench: $(READY)
 	$(BIN)/python benchmarks/run.py $(ARGS)

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from loopcron.entry import Pause
 from loopcron.state import entries, lock, snapshot
-from loopcron.state.home import Folder
-from loopcron.stop import Stop
+from loopcron.state.home import StateDir
+from loopcron.util.stop import Stop
 from loopcron_backends import crontab
 from measure import Case
 from support.api import say, steps, use, verdict
@@ -80,7 +80,7 @@ def multiply(world, entries_in_all):
     entry, lines = world.entry, []
     for number in range(entries_in_all - 1):
         path = world.write(f"loop{number}.toml", LOOP)
-        folder = Folder.of(world.state, path)
+        folder = StateDir.of(world.state, path)
         shutil.copytree(world.folder.path, folder.path)
         argv = [word.replace(entry.id, folder.id) for word in entry.command]
         entries.save(folder, other := entry._replace(id=folder.id, loop=str(path), command=argv))

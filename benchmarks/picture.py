@@ -19,8 +19,8 @@ sys.path.insert(0, str(ROOT / "tests"))
 
 from loopcron.entry import Pause  # noqa: E402
 from loopcron.state import entries  # noqa: E402
-from loopcron.state.home import Folder  # noqa: E402
-from loopcron.times import DAY, HOUR, local  # noqa: E402
+from loopcron.state.home import StateDir  # noqa: E402
+from loopcron.util.times import DAY, HOUR, local  # noqa: E402
 from support.api import Api, refuse, say, use, verdict  # noqa: E402
 from support.browser import Browser  # noqa: E402
 from support.github import GitHub  # noqa: E402
@@ -62,10 +62,10 @@ def summarise(world, api, day):
     api.worker, api.judge = worker, judge
 
 
-def mend_docs(api, day):
+def fix_docs(api, day):
     port = 8000 + max(drift for drift in (0, *DRIFTS) if drift <= day)
-    mend = [use("write", path="README.md", content=f"It listens on port {port}.\n"), say(f"The port is now {port}.")]
-    api.worker = lambda request: say("I could not tell which is right.") if day in STUMPED else mend[request.step]
+    fix = [use("write", path="README.md", content=f"It listens on port {port}.\n"), say(f"The port is now {port}.")]
+    api.worker = lambda request: say("I could not tell which is right.") if day in STUMPED else fix[request.step]
 
     def judge(request):
         if not request.step:
@@ -101,9 +101,9 @@ def simulate(world, api, repos):
             if day in DRIFTS:
                 repos.publish({"app.py": f"PORT = {8000 + day}\n"})
             if (day in PAUSED) != (day - 1 in PAUSED):
-                entries.set_pause(Folder.of(world.state, digest), Pause(day in PAUSED, world.now))
+                entries.set_pause(StateDir.of(world.state, digest), Pause(day in PAUSED, world.now))
         if day not in ASLEEP:
-            mend_docs(api, day)
+            fix_docs(api, day)
             world.fire(path=drift)
             summarise(world, api, day)
             for path in (digest, summary):

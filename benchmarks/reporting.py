@@ -6,7 +6,7 @@ import time
 
 from cases import a_round, case, command, multiply
 from loopcron.state import history
-from loopcron.times import DAY, iso
+from loopcron.util.times import DAY, iso
 
 
 def daily(world, api, days):

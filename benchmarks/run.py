@@ -20,10 +20,10 @@ import git_cases  # noqa: F401
 import mcp_cases  # noqa: F401
 import reporting  # noqa: F401 - registers its cases
 from cases import TARGETS, settled
-from loopcron import loopfile
-from loopcron.context import Context
-from loopcron.stop import Stop
-from loopcron.times import DAY, MINUTE, local
+from loopcron import config
+from loopcron.runtime.context import Context
+from loopcron.util.stop import Stop
+from loopcron.util.times import DAY, MINUTE, local
 from measure import measure
 from support.api import Api
 from support.world import World, at
@@ -90,7 +90,7 @@ def table(targets, repeats, with_claude):
 def sandbox_overhead():
     head("Sandbox", "One command, `true`", "Added to a bare start")
     with fresh() as (world, _):
-        context = Context(loopfile.load(world.loop("goal = 'g'")), world.folder, world.env, local(0), stop=Stop())
+        context = Context(config.load(world.loop("goal = 'g'")), world.folder, world.env, local(0), stop=Stop())
 
         def median(action):
             def timed():

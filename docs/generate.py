@@ -184,7 +184,7 @@ def schema() -> str:
     return json.dumps(head | table(TOP, "goal") | {"definitions": DEFINITIONS}, indent=1) + "\n"
 
 
-FILES = {"docs/commands.md": commands, "src/loopcron/loopfile/loop.schema.json": schema}
+FILES = {"docs/commands.md": commands, "src/loopcron/config/loop.schema.json": schema}
 
 if __name__ == "__main__":
     for name, make in FILES.items():

@@ -10,6 +10,7 @@ import pytest
 from hypothesis import settings
 
 from support.api import Api
+from support.cage import KINDS, Cage
 from support.world import SYSTEM_PATH, World, require
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -52,3 +53,18 @@ def _bubblewrap_works():
 @pytest.fixture
 def sandbox():
     require(_bubblewrap_works(), "a working bubblewrap")
+
+
+@pytest.fixture(params=[f"{kind} {user}" for kind in KINDS for user in ("root", "user")])
+def cage(request, world):
+    """Each sandbox, as root and as an ordinary user."""
+    kind, user = request.param.split()
+    if user == "root":
+        require(os.getuid() == 0, "root")
+    return Cage(world, kind, root=user == "root")
+
+
+@pytest.fixture(params=KINDS)
+def kind(request, world):
+    """Each sandbox, for runs in this process."""
+    return Cage(world, request.param, root=os.getuid() == 0).kind

@@ -6,13 +6,12 @@ import runpy
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
+from support import ROOT
 from support.api import say, steps, use, verdict
 
-ROOT = Path(__file__).parent.parent
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("examples/**/README.md")]
 
 
@@ -47,13 +46,13 @@ def test_the_embedding_example(world, api, sandbox):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_loop_files_in_the_manual_load(world, page):
-    from loopcron import loopfile
+    from loopcron import config
 
     for text in blocks(page, "toml"):
         if re.search(r"^goal = ", text.partition("\n[")[0], re.M):
             for name in re.findall(r'file = "([^"*]+)"', text):
                 world.write(name, "Text.")
-            assert loopfile.parse(text, world.path).goal
+            assert config.parse(text, world.path).goal
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))

@@ -5,17 +5,17 @@ import re
 import runpy
 import tomllib
 from collections import defaultdict
-from pathlib import Path
 
 import pytest
 from jsonschema import Draft7Validator
 
-from loopcron import loopfile, starter
+from loopcron import config
+from loopcron.config import starter
+from loopcron.config.table import Table
 from loopcron.errors import LoopcronError
-from loopcron.loopfile.table import Table
+from support import ROOT
 
-ROOT = Path(__file__).parent.parent
-SCHEMA = json.loads((ROOT / "src/loopcron/loopfile/loop.schema.json").read_text())
+SCHEMA = json.loads((ROOT / "src/loopcron/config/loop.schema.json").read_text())
 PYTHON_ONLY = {"tools", "until"}
 
 ROLE = "{ prompt = { file = 'p.md' }, web = { allow = ['example.com'] }, effort = 'low' }"
@@ -70,7 +70,7 @@ def test_the_schema_has_the_readers_keys_and_choices(world, monkeypatch):
     world.write("p.md", "Text.")
     for text in (EVERY_TABLE, f"goal = 'g'\n[[stages]]{STAGE}"):
         Draft7Validator(SCHEMA).validate(tomllib.loads(text))
-        loopfile.parse(text, world.path)
+        config.parse(text, world.path)
     del read["mcp."]  # the user's own names
 
     offered = defaultdict(set)
@@ -114,4 +114,4 @@ def test_the_schema_and_the_reader_refuse_alike(world, line):
     text = f"goal = 'g'\n{line}"
     assert not Draft7Validator(SCHEMA).is_valid(tomllib.loads(text))
     with pytest.raises(LoopcronError):
-        loopfile.parse(text, world.path)
+        config.parse(text, world.path)

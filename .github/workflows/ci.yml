@@ -40,7 +40,7 @@ jobs:
       - run: python -m pip install --editable ".[dev]"
       - run: python -m pytest --noconftest tests/portable
       - if: runner.os == 'macOS'
-        run: python -m pytest tests/test_schedule.py tests/test_time.py
+        run: python -m pytest tests/scheduler/test_schedule.py tests/scheduler/test_time.py
 
   smoke:
     name: Real ${{ matrix.backend }}

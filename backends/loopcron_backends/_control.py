@@ -12,19 +12,19 @@ from loopcron.entry import Entry
 from loopcron.errors import LoopcronError
 from loopcron.loop import name_of
 from loopcron.state import files
-from loopcron.text import one_line
+from loopcron.util.text import one_line
 
 Reply = subprocess.CompletedProcess[bytes]
 _PATIENCE = 60
 
 
-def locate(name: str, known: str, mend: str) -> str:
+def locate(name: str, known: str, fix: str) -> str:
     """Not `shutil.which`, which on Windows looks first in the current folder, where a worker may have written."""
     file = f"{name}.exe" if sys.platform == "win32" else name
     for path in (known, *(os.path.join(folder, file) for folder in os.get_exec_path())):
         if os.path.isabs(path) and os.path.isfile(path) and os.access(path, os.X_OK):
             return path
-    raise LoopcronError(f"There is no `{name}` program. {mend}, or choose another --backend.")
+    raise LoopcronError(f"There is no `{name}` program. {fix}, or choose another --backend.")
 
 
 def call(*argv: str, stdin: IO[bytes] | int = subprocess.DEVNULL, env: Mapping[str, str] | None = None) -> Reply:
@@ -44,11 +44,11 @@ def must(*argv: str) -> Reply:
     return reply
 
 
-def failure(reply: Reply, mend: str = "") -> LoopcronError:
+def failure(reply: Reply, fix: str = "") -> LoopcronError:
     """What the program said may be in any language, so it is only ever shown."""
     said = (reply.stderr or reply.stdout).decode("oem" if sys.platform == "win32" else "utf-8", "replace")
     why = one_line(said, 300).rstrip(".") or f"exit status {reply.returncode}"
-    return LoopcronError(f"`{_spelled(reply.args)}` failed: {why}. {mend}".strip())
+    return LoopcronError(f"`{_spelled(reply.args)}` failed: {why}. {fix}".strip())
 
 
 def title(entry: Entry) -> str:

@@ -12,8 +12,8 @@ from pathlib import Path
 
 from loopcron.entry import Entry
 from loopcron.errors import LoopcronError
-from loopcron.text import one_line
-from loopcron.times import machine_zone
+from loopcron.util.text import one_line
+from loopcron.util.times import machine_zone
 from loopcron_backends import _control
 
 LONGEST_COMMAND = 998

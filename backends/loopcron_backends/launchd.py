@@ -9,8 +9,8 @@ from pathlib import Path
 
 from loopcron.entry import Entry
 from loopcron.errors import LoopcronError
-from loopcron.state.home import Folder
-from loopcron.times import machine_zone
+from loopcron.state.home import StateDir
+from loopcron.util.times import machine_zone
 from loopcron_backends import _control
 
 EXIT_TIMEOUT = 20
@@ -36,7 +36,7 @@ class Backend:
         import plistlib
 
         _control.refuse_paths(entry, "launchd")
-        log = str(Folder(Path(entry.command[-1]), entry.id) / "firings.log")
+        log = str(StateDir(Path(entry.command[-1]), entry.id) / "firings.log")
         agent = {
             "Label": _label(entry.id),
             "ProgramArguments": entry.command,
@@ -146,11 +146,11 @@ def _arguments(path: Path) -> list[str]:
 
 def _privacy_warnings(entry: Entry) -> list[str]:
     """What Terminal was allowed to read, a program that launchd starts is not."""
-    from loopcron import loopfile
+    from loopcron import config
 
     used = [entry.loop, entry.command[0], entry.command[-1]]
     with contextlib.suppress(LoopcronError):  # `add --goal` has not written the file yet
-        used.append(str(loopfile.load(Path(entry.loop)).workspace))
+        used.append(str(config.load(Path(entry.loop)).workspace))
     names = tuple(f"{name}/".casefold() for name in (*used, *map(os.path.realpath, used)))
     folders = (Path.home() / name for name in _PROTECTED)
     return [

@@ -10,7 +10,7 @@ _HOMES = {
     **dict.fromkeys(("Event", "Exit", "Verdict"), "events"),
     "Backend": "backend",
     "Entry": "entry",
-    "Round": "rounds",
+    "Round": "runtime.callbacks",
     "Run": "library.running",
     "Tool": "library.tools",
 }
@@ -36,14 +36,14 @@ if TYPE_CHECKING:
     from loopcron.library.scheduling import entries as entries
     from loopcron.library.scheduling import remove as remove
     from loopcron.library.tools import Tool as Tool
-    from loopcron.rounds import Round as Round
+    from loopcron.runtime.callbacks import Round as Round
 else:
     __all__ = sorted(_HOMES)
 
     def __getattr__(name):
         if name not in _HOMES:
             raise AttributeError(f"module 'loopcron' has no attribute {name!r}")
-        from loopcron.imports import uncollected
+        from loopcron.util.gc_tuning import uncollected
 
         with uncollected():
             return getattr(__import__(f"loopcron.{_HOMES[name]}", fromlist=[name]), name)

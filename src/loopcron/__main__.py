@@ -41,8 +41,8 @@ def _firing(id: str, home: str) -> int:
     os.environ["LOOPCRON_HOME"] = home
     from pathlib import Path
 
-    from loopcron import program
     from loopcron.errors import EXIT_CODES
+    from loopcron.util import program
 
     def fire() -> int:
         exit = wake.fire(Path(home).resolve(), id, program.stop_on_signals())

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol, cast
 
 from loopcron.entry import Entry
 from loopcron.errors import LoopcronError
-from loopcron.text import nearest
+from loopcron.util.text import nearest
 from loopcron_backends import NAMES
 
 if TYPE_CHECKING:
     from loopcron.events import Checked
-    from loopcron.loop import Loop
-    from loopcron.state.home import Folder
+    from loopcron.loop import LoopConfig
+    from loopcron.state.home import StateDir
 
 REMOTE = ("modal",)
 """Backends that keep a loop's files and state. They are slow to import and to ask, so none is asked without cause."""
@@ -34,7 +34,7 @@ class Pulled(NamedTuple):
     why: str | None = None
 
 
-class Rehearsal(NamedTuple):
+class Preflight(NamedTuple):
     """What came of trying a loop's sandbox and checks where its firings will run."""
 
     checks: list["Checked"]
@@ -51,7 +51,7 @@ class Backend(Protocol):
     def render(self, entry: Entry) -> str:
         """What `install` would write. Raises if the entry cannot be stated in this scheduler."""
 
-    def install(self, entry: Entry) -> Rehearsal | None:
+    def install(self, entry: Entry) -> Preflight | None:
         """Add the entry, or replace the one with its id. A remote backend rehearses it too, as nothing else can."""
 
     def remove(self, id: str) -> None:
@@ -65,12 +65,12 @@ class Backend(Protocol):
 
 
 class Remote(Backend, Protocol):
-    """Commands use these through `loopcron.remote`."""
+    """Commands use these through `loopcron.state.remote`."""
 
     def connect(self) -> None:
         """Fail soon if it cannot be reached. Afterwards `program` says which account was."""
 
-    def describe(self, loop: "Loop", home: Path) -> list[tuple[str, str]]:
+    def describe(self, loop: "LoopConfig", home: Path) -> list[tuple[str, str]]:
         """Labelled lines for `add`: what travels and what does not. Raises if the loop cannot."""
 
     def fetch(self, id: str, *, history: bool, logs_from: int = 0) -> dict[str, bytes]:
@@ -79,7 +79,7 @@ class Remote(Backend, Protocol):
     def send(self, id: str, contents: Mapping[str, bytes | None]) -> None:
         """Replace files in that folder or, with None, delete them."""
 
-    def keep_variables(self, folder: "Folder", values: Mapping[str, str]) -> None: ...
+    def keep_variables(self, folder: "StateDir", values: Mapping[str, str]) -> None: ...
 
     def holder(self, id: str) -> Holder | None: ...
 
@@ -89,10 +89,10 @@ class Remote(Backend, Protocol):
     def command(self, id: str, arguments: list[str], write: Callable[[str, bool], None]) -> int:
         """Run a loopcron command there, and return its exit status. `write` is told whether its text is stderr's."""
 
-    def edited(self, folder: "Folder", loop: "Loop") -> list[Path]:
+    def edited(self, folder: "StateDir", loop: "LoopConfig") -> list[Path]:
         """The files that have changed here since they were sent."""
 
-    def pull(self, folder: "Folder", loop: "Loop", *, dry_run: bool) -> list[Pulled]: ...
+    def pull(self, folder: "StateDir", loop: "LoopConfig", *, dry_run: bool) -> list[Pulled]: ...
 
 
 def find(name: str, program: str = "") -> Backend:

@@ -63,7 +63,7 @@ class Waiting(LoopcronError):
     outcome = "waiting"
 
 
-class OutOfMoney(LoopcronError):
+class OutOfBudget(LoopcronError):
     outcome = "budget"
 
 
@@ -93,7 +93,7 @@ class ToolError(Exception):
     """Shown to the model, which can try something else."""
 
 
-_MENDS = {
+_FIXES = {
     errno.ENOSPC: "Free some disk space and run again.",
     errno.EDQUOT: "Free some disk space and run again.",
     errno.EROFS: "Make it writable and run again.",
@@ -112,7 +112,7 @@ def explain(error: Exception) -> LoopcronError:
     if isinstance(error, OSError):
         where = f"{error.filename}: " if error.filename else ""
         kind = Unreachable if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EROFS) else LoopcronError
-        return kind(f"{where}{error.strerror or error}. {_MENDS.get(error.errno or 0, '')}".strip())
+        return kind(f"{where}{error.strerror or error}. {_FIXES.get(error.errno or 0, '')}".strip())
     if isinstance(error, UnicodeEncodeError) and sys.getfilesystemencoding() != "utf-8":
         text = error.object[error.start : error.end]
         return LoopcronError(f"This locale's encoding cannot hold {text!a}. Use a UTF-8 one: export LC_ALL=C.UTF-8")

@@ -7,7 +7,7 @@ import shlex
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from loopcron.pycode import Code
+from loopcron.util.pycode import Code
 
 Permissions = Literal["read", "auto", "bypass"]
 Command = str | tuple[str, ...]
@@ -216,7 +216,7 @@ class Knowledge(NamedTuple):
     """The records that the charter's file names."""
 
 
-class Loop(NamedTuple):
+class LoopConfig(NamedTuple):
     path: Path
     """The loop's identity: its state is kept under this path's id."""
     goal: str
@@ -239,7 +239,7 @@ class Loop(NamedTuple):
     git: Git | None = None
     knowledge: Knowledge | None = None
     modal: Image = Image()
-    conduct: Code | None = None
+    strategy: Code | None = None
     """Makes each run's `Conduct`, for a format that has rules of its own."""
     records: tuple[Path, ...] = ()
     """Files in the workspace where runs keep account. They are no part of the work, to undo or to approve."""

@@ -7,14 +7,13 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from loopcron import loopfile
+from loopcron import config
 from loopcron.errors import LoopcronError
 from loopcron.events import Verdict
 from loopcron.library.loops import Loop
-from loopcron.loop import Loop as Definition
-from loopcron.loop import Role
-from loopcron.pycode import Code
-from loopcron.rounds import Round
+from loopcron.loop import LoopConfig, Role
+from loopcron.runtime.callbacks import Round
+from loopcron.util.pycode import Code
 
 Step = Mapping[str, str | None] | str | Verdict | Callable[[Round], "Step | None"]
 
@@ -83,9 +82,9 @@ def scripted(path: str | os.PathLike[str], worker: ScriptedAgent, judge: Scripte
         )
 
     class Scripted(Loop):
-        def _define(self) -> Definition:
-            loop = loopfile.load(self.path)
-            if loop.conduct:
+        def _define(self) -> LoopConfig:
+            loop = config.load(self.path)
+            if loop.strategy:
                 raise LoopcronError(f"{self.path} is a looper spec, whose programs cannot be replaced by scripts.")
             stages = [
                 stage._replace(

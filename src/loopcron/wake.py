@@ -10,10 +10,10 @@ if TYPE_CHECKING:
     from pathlib import Path
     from typing import Any
 
-    from loopcron.alerts.herald import Herald
+    from loopcron.alerts.notifier import Notifier
     from loopcron.events import Emit, Exit
-    from loopcron.state.home import Folder
-    from loopcron.stop import Stop
+    from loopcron.state.home import StateDir
+    from loopcron.util.stop import Stop
 
 
 def quiet(home: str, id: str, now: float) -> bool:
@@ -52,14 +52,14 @@ def fire(
     """None: there was nothing to do."""
     from loopcron.errors import LoopBusy, LoopcronError
     from loopcron.state import lock, owner
-    from loopcron.state.home import Folder
+    from loopcron.state.home import StateDir
 
-    folder = Folder(home, id)
+    folder = StateDir(home, id)
     if not (folder / "entry.json").exists():
         raise LoopcronError(f"There is no entry {id} in {home}. `loopcron remove {id}` takes it out of the scheduler.")
     try:
         with lock.own(folder, stop) as crashed:
-            from loopcron.firing import Firing
+            from loopcron.scheduler.firing import Firing
             from loopcron.state import entries
 
             entry = entries.load(folder)
@@ -70,24 +70,24 @@ def fire(
         if (holder := owner.current(folder)) and holder.hung:
             time.sleep(2 * owner.BEAT)  # an owner that was only just woken beats again within this
             if (holder := owner.current(folder)) and holder.hung:
-                herald = _herald(folder, clock)
-                herald.trouble("hung", str(busy))
-                herald.send()
+                notifier = _notifier(folder, clock)
+                notifier.trouble("hung", str(busy))
+                notifier.send()
         return None
     except (LoopcronError, OSError) as problem:
-        herald = _herald(folder, clock)
-        emit(exit := herald.failure(problem))
-        herald.send()
+        notifier = _notifier(folder, clock)
+        emit(exit := notifier.failure(problem))
+        notifier.send()
         return exit
 
 
-def _herald(folder: "Folder", clock: "Callable[[], float]") -> "Herald":
+def _notifier(folder: "StateDir", clock: "Callable[[], float]") -> "Notifier":
     """For a firing that could not take its loop."""
-    from loopcron.alerts.herald import Herald
+    from loopcron.alerts.notifier import Notifier
     from loopcron.errors import LoopcronError
     from loopcron.state import entries
 
     try:
-        return Herald(folder, entries.load(folder), clock)
+        return Notifier(folder, entries.load(folder), clock)
     except (LoopcronError, OSError):
-        return Herald(folder, None, clock)
+        return Notifier(folder, None, clock)

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from loopcron.times import DAY
+from loopcron.util.times import DAY
 from support.inbox import Mail, Web
 from support.world import at
 

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from loopcron import loopfile
+from loopcron import config
 from loopcron.errors import LoopcronError
 
 TOKEN = "T0k3n9aB7xQ2mZ41"
@@ -23,7 +23,7 @@ def leaks(world, *texts):
 
 
 @pytest.mark.parametrize("written", ["$HOOK_PATH", "${HOOK_PATH}"])
-def test_a_variable_is_kept_by_add_and_withheld_from_commands_and_scrubbed(world, chore, web, written):
+def test_a_variable_is_kept_by_add_and_withheld_from_commands_and_redacted(world, chore, web, written):
     world.env["HOOK_PATH"] = TOKEN
     world.write("found", TOKEN)
     chore.add(worker="env > seen", check="env > checked; cat found; false", urls=[web.url(written)])
@@ -155,6 +155,6 @@ def test_the_image_for_modal_has_apprise_only_if_the_loop_needs_it(world, chore)
 
     def has_it(**notify):
         chore.write(**notify)
-        return any(name.startswith("apprise==") for name in pip_packages(loopfile.load(world.path)))
+        return any(name.startswith("apprise==") for name in pip_packages(config.load(world.path)))
 
     assert (has_it(urls=["ntfy://topic"]), has_it(ping="https://example.com/id")) == (True, False)

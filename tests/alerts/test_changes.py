@@ -2,7 +2,7 @@
 
 import pytest
 
-from loopcron.times import DAY, HOUR
+from loopcron.util.times import DAY, HOUR
 from support.api import say, steps, use, verdict
 
 STORY = [*["broken"] * 5, "worse", "fine", "fine"]

@@ -10,7 +10,7 @@ import time
 import pytest
 
 from loopcron import cli
-from loopcron.times import DAY, HOUR
+from loopcron.util.times import DAY, HOUR
 from support.world import program
 
 
@@ -27,7 +27,7 @@ def say(world, capsys, monkeypatch):
     return run
 
 
-def test_commands_mention_a_failing_entry_until_it_is_mended_but_never_beside_json(world, chore, say):
+def test_commands_mention_a_failing_entry_until_it_is_fixed_but_never_beside_json(world, chore, say):
     chore.add()
     assert say("status").err == ""
     chore.day("broken")

@@ -4,8 +4,8 @@ import os
 
 import pytest
 
-from loopcron.alerts import herald, result
-from loopcron.times import HOUR
+from loopcron.alerts import deliverable, notifier
+from loopcron.util.times import HOUR
 from support.repos import Repos
 
 WRITES = "mkdir -p briefs; cp text briefs/$LOOPCRON_DATE.md"
@@ -46,7 +46,7 @@ def test_without_urls_the_result_is_printed_for_crons_mail(chore, capsys):
     assert capsys.readouterr().out == "loopcron: project: mode. fine\n"
 
 
-def test_a_result_is_scrubbed_and_bounded(world, chore, web):
+def test_a_result_is_redacted_and_bounded(world, chore, web):
     world.env["BROKER_TOKEN"] = "tok-4f9a8b7c6d5e"
     world.write(".env", "DB_PASSWORD=hunter2hunter2\n")
     world.write("out.md", "tok-4f9a8b7c6d5e hunter2hunter2 \x1b[31m" + "word " * 500_000)
@@ -54,7 +54,7 @@ def test_a_result_is_scrubbed_and_bounded(world, chore, web):
     chore.day()
     ((text,),) = [[m["message"] for m in web.messages()]]
     assert text.startswith("[secret:BROKER_TOKEN] [secret:.env] word") and text.endswith("[The rest is in out.md.]")
-    assert len(text) < result.MOST_CHARACTERS + 100
+    assert len(text) < deliverable.MOST_CHARACTERS + 100
 
 
 @pytest.mark.parametrize(
@@ -118,7 +118,7 @@ def test_a_git_loop_delivers_from_its_worktree_and_says_when_its_push_is_given_u
     world.now = 1_800_000_000
     world.add("0 9 * * *", "settled")
     assert world.fire(world.now + HOUR).outcome == "met"
-    for _ in range(herald.LAST_TRIES - 1):
+    for _ in range(notifier.LAST_TRIES - 1):
         assert world.table
         world.fire(world.now + HOUR)
     assert (world.table, web.titles()) == (b"", ["project: done", "project: not pushed"])

@@ -7,9 +7,9 @@ import time
 import pytest
 
 from loopcron import wake
-from loopcron.alerts import courier, herald, sending
+from loopcron.alerts import dispatcher, notifier, sending
 from loopcron.state import snapshot
-from loopcron.times import DAY, HOUR, MINUTE
+from loopcron.util.times import DAY, HOUR, MINUTE
 from support.world import until
 
 
@@ -60,7 +60,7 @@ def test_a_message_is_given_up_after_some_days_and_history_says_so(world, chore,
     while not any("Given up" in line["reason"] for line in world.history("alert")):
         chore.wake(HOUR)
         assert world.now < began + 5 * DAY
-    assert len(web.calls) == courier.MOST_TRIES and world.now > began + 2 * DAY
+    assert len(web.calls) == dispatcher.MOST_TRIES and world.now > began + 2 * DAY
     assert world.json("list")[0]["detail"].count("could not be sent") == 0
 
 
@@ -74,7 +74,7 @@ def test_a_settled_entry_stays_for_its_last_message_with_its_variables(world, ch
     assert world.table and (world.folder / "env.json").exists()
     assert [(row["state"], row["next"]) for row in world.json("list")] == [("waiting", None)]
     web.refuse(*[] if recovers else ["hook"])
-    for _ in range(1 if recovers else herald.LAST_TRIES - 2):
+    for _ in range(1 if recovers else notifier.LAST_TRIES - 2):
         assert world.table
         chore.wake(HOUR)
     assert (world.table, world.entry.ended, world.lines("log")) == (b"", "settled: met", ["x"])
@@ -109,7 +109,7 @@ def test_a_crash_between_deciding_and_sending_loses_and_repeats_nothing(world, c
     save = snapshot.save
     with monkeypatch.context() as patch, pytest.raises(Killed):
         if where == "before the send":
-            patch.setattr(herald.Herald, "send", kill)
+            patch.setattr(notifier.Notifier, "send", kill)
         else:
             patch.setattr(snapshot, "save", lambda f, state: kill() if state.last.outcome == "met" else save(f, state))
         chore.day("fine")
@@ -128,7 +128,7 @@ def test_a_send_that_kills_every_firing_is_not_tried_for_ever(world, chore, web,
             chore.wake(6 * HOUR)
         except Killed:
             deaths += 1
-    assert deaths == courier.MOST_TRIES
+    assert deaths == dispatcher.MOST_TRIES
 
 
 def test_a_firing_killed_while_it_sends_repeats_only_that_one_send(world, chore, web):
@@ -163,7 +163,7 @@ def test_apprise_is_imported_only_to_send(world, chore, web):
     world.write("mode", "fine")
     world.now = time.time() - DAY
     entry = world.add(f"0 {time.gmtime().tm_hour} * * *")
-    assert {"apprise", "httpx2"}.isdisjoint(quiet_run := imports()) and "loopcron.engine" in quiet_run
+    assert {"apprise", "httpx2"}.isdisjoint(quiet_run := imports()) and "loopcron.engine.rounds" in quiet_run
     assert {name for name in imports() if name.startswith("loopcron")} == {"loopcron", "loopcron.wake"}
     assert world.snapshot.last.outcome == "met" and not web.calls
 

@@ -7,10 +7,10 @@ import sys
 import time
 from pathlib import Path
 
-from loopcron import loopfile
-from loopcron.scheduling import adding
+from loopcron import config
+from loopcron.scheduler import adding
 from loopcron.state import entries
-from loopcron.state.home import Folder
+from loopcron.state.home import StateDir
 
 
 class Base:
@@ -50,7 +50,7 @@ class Base:
 
     def make_due(self, id):
         """Date the entry back, so that `* * * * *` has a due time to handle."""
-        folder = Folder(self.world.state, id)
+        folder = StateDir(self.world.state, id)
         entry = entries.load(folder)
         entries.save(folder, entry._replace(created=entry.created - 60))
 
@@ -60,8 +60,8 @@ class Base:
 
     def add(self, schedule="* * * * *", timezone="UTC", now=None):
         """In this process, which is quicker than the command line and can be told the time."""
-        world, wish = self.world, adding.Wish(schedule, "forever", self.name, timezone, replace=True)
-        proposal = adding.propose(loopfile.load(world.path), wish, world.state, world.env, now or time.time())
+        world, wish = self.world, adding.AddOptions(schedule, "forever", self.name, timezone, replace=True)
+        proposal = adding.propose(config.load(world.path), wish, world.state, world.env, now or time.time())
         return adding.install(proposal).id
 
     def wake(self, id):
@@ -110,7 +110,7 @@ class StandIn(Base):
 
     def logged(self, id):
         """What firings printed since the last call, where the scheduler has no mail or journal."""
-        log = Folder(self.world.state, id) / "firings.log"
+        log = StateDir(self.world.state, id) / "firings.log"
         said = log.read_text() if log.exists() else ""
         log.unlink(missing_ok=True)
         assert "Traceback" not in said, said

@@ -67,6 +67,6 @@ def test_schedulers_that_no_entry_uses_cost_list_no_process_and_no_word(world):
     argv = [sys.executable, "-X", "importtime", "-m", "loopcron", "list"]
     listed = subprocess.run(argv, env=world.env, cwd=world.project, capture_output=True, text=True, check=True)
     imported = {line.rpartition("|")[2].strip() for line in listed.stderr.splitlines()}
-    assert "loopcron.scheduling.listing" in imported and not imported & {"plistlib", "html", "xml"}
+    assert "loopcron.scheduler.listing" in imported and not imported & {"plistlib", "html", "xml"}
     assert all(line.startswith("import time:") for line in listed.stderr.splitlines())
     assert (len(listed.stdout.splitlines()), (world.root / "asked").exists()) == (2, False)

@@ -8,8 +8,9 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from loopcron import schedule, times
-from loopcron.times import DAY, HOUR
+from loopcron.scheduler import schedule
+from loopcron.util import times
+from loopcron.util.times import DAY, HOUR
 from support.world import FULL, at
 
 ZONES = (

@@ -109,7 +109,7 @@ def test_a_job_that_outlived_its_plist_is_booted_out_at_its_next_wake(world, har
     assert (launchd.contents(), world.lines("log")) == ({}, [])
 
 
-def test_a_damaged_plist_shows_as_missing_and_is_mended_by_adding_again(world, harness):
+def test_a_damaged_plist_shows_as_missing_and_is_fixed_by_adding_again(world, harness):
     launchd = harness("launchd")
     (launchd.agents / f"loopcron.{launchd.add()}.plist").write_text("<?xml version='1.0'?><plist><dict>")
     assert [row["state"] for row in world.json("list")] == ["missing"]

@@ -4,11 +4,12 @@ import shlex
 import shutil
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
 
 import pytest
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
+from support import ROOT
+
+EXAMPLES = ROOT / "examples"
 
 
 @pytest.fixture

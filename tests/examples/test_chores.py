@@ -2,10 +2,10 @@
 
 import json
 
-from loopcron import schedule
 from loopcron.events import Checked
+from loopcron.scheduler import schedule
 from loopcron.state import entries
-from loopcron.times import local, zone_named
+from loopcron.util.times import local, zone_named
 from support.api import say, steps, use, verdict
 from support.inbox import Web
 

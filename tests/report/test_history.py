@@ -7,7 +7,7 @@ import pytest
 from loopcron.entry import Pause
 from loopcron.state import entries, history
 from loopcron.state.home import private
-from loopcron.times import DAY, HOUR, iso
+from loopcron.util.times import DAY, HOUR, iso
 from support.world import at, until
 
 

@@ -4,7 +4,7 @@ import json
 
 from loopcron.report import following
 from loopcron.state import lock
-from loopcron.stop import Stop
+from loopcron.util.stop import Stop
 from support.world import until
 
 WAITS = "touch started; until test -f go; do sleep 0.05; done; echo All done.; touch done"

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from loopcron.state import history
-from loopcron.times import DAY, HOUR
+from loopcron.util.times import DAY, HOUR
 from support.browser import Browser
 from support.faults import billed
 

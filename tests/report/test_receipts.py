@@ -3,17 +3,18 @@
 import hashlib
 import json
 import tomllib
-from pathlib import Path
 
 import pytest
 from markdown_it import MarkdownIt
 
-from loopcron import events, inline_secrets, loopfile
+from loopcron import config, events
 from loopcron.errors import EXIT_CODES
 from loopcron.events import Exit, Judged, ToolUsed
+from loopcron.redact import inline
 from loopcron.state import definitions, files, history
-from loopcron.times import iso
-from loopcron.workspace import saved
+from loopcron.util.times import iso
+from loopcron.workspace import undo_store
+from support import ROOT
 from support.api import say, steps, use, verdict
 from support.faults import billed
 
@@ -44,7 +45,7 @@ def test_a_receipt_has_the_whole_run(world, api, ask, brief):
 
 
 def test_undo_is_offered_only_while_it_would_work(world, ask, brief, monkeypatch):
-    monkeypatch.setattr(saved, "KEEP_RUNS", 1)
+    monkeypatch.setattr(undo_store, "KEEP_RUNS", 1)
     for _ in range(4):
         brief()
         world.run()
@@ -141,13 +142,13 @@ def test_no_secret_is_in_a_receipt_a_log_or_the_page(world, api, ask, brief):
     ],
 )
 def test_only_what_is_secret_in_a_loop_file_is_taken_for_it(world, text, found):
-    assert [value for _, value in inline_secrets.of(loopfile.load(world.loop(f"goal = 'g'\n{text}")))] == found
+    assert [value for _, value in inline.of(config.load(world.loop(f"goal = 'g'\n{text}")))] == found
 
 
 def test_a_header_is_a_secret_by_its_name_or_its_look(world):
     headers = [("Authorization", "Bearer lettersonly"), ("X-Id", "a1b2c3d4"), ("X-Key", "$KEY"), ("V", "2023-06-01")]
-    loop = loopfile.load(world.loop("goal = 'g'"))._replace(servers=({"headers": headers}, {"headers": ()}))
-    assert [value for _, value in inline_secrets.of(loop)] == ["lettersonly", "a1b2c3d4"]
+    loop = config.load(world.loop("goal = 'g'"))._replace(servers=({"headers": headers}, {"headers": ()}))
+    assert [value for _, value in inline.of(loop)] == ["lettersonly", "a1b2c3d4"]
 
 
 def test_an_agents_words_stay_words_in_text_and_markdown(world, ask, brief):
@@ -190,7 +191,7 @@ def test_stages_and_votes_are_in_their_rounds(world, ask):
 
 
 def test_the_manual_has_every_event_and_field():
-    manual = (Path(__file__).parents[2] / "docs/history.md").read_text(encoding="utf-8")
+    manual = (ROOT / "docs/history.md").read_text(encoding="utf-8")
     for kind, name in events.TYPES.items():
         row = next((row for row in manual.splitlines() if row.startswith(f"| `{name}` | `")), "")
         assert [field for field in kind._fields if f"`{field}`" not in row] == [], name

@@ -4,7 +4,7 @@ import time
 from typing import NamedTuple
 
 from loopcron.state.history import FILE, OLDER
-from loopcron.times import DAY, MINUTE, iso
+from loopcron.util.times import DAY, MINUTE, iso
 from support.api import say, use, verdict
 from support.faults import billed, disk_used
 

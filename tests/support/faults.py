@@ -6,7 +6,7 @@ import time
 
 import psutil
 
-from loopcron.times import HOUR
+from loopcron.util.times import HOUR
 from support.world import until
 
 HOLD = "echo $$ >> owners; while ! test -f go; do sleep 0.02; done; touch done"

@@ -16,7 +16,16 @@ import time
 from pathlib import Path
 
 KILLED = -signal.SIGKILL
-_LIGHT = ("__main__", "wake", "firing", "program", "cli.running", "cli.progress", "cli.status", "cli.listing")
+_LIGHT = (
+    "__main__",
+    "wake",
+    "scheduler.firing",
+    "util.program",
+    "cli.run",
+    "cli.progress",
+    "cli.status",
+    "cli.listing",
+)
 _CHANGES = ("os.rename", "os.remove", "os.mkdir", "os.rmdir", "os.link", "subprocess.Popen")
 
 
@@ -137,11 +146,11 @@ def _warm_sdk():
     api.close()
     Prices(Role())
     importlib.import_module("loopcron.agents.builtin")
-    importlib.import_module("loopcron.agents.model")
+    importlib.import_module("loopcron.agents.conversation")
 
 
 def _serve():
-    for name in (*_LIGHT, "cli.adding", "cli.entries", "agents.command", "scheduling.removal", "scheduling.adding"):
+    for name in (*_LIGHT, "cli.add", "cli.entries", "agents.command", "scheduler.removal", "scheduler.adding"):
         importlib.import_module(f"loopcron.{name}")
     importlib.import_module("croniter")
     importlib.import_module("loopcron_backends.crontab")

@@ -12,14 +12,14 @@ from pathlib import Path
 
 import pytest
 
-from loopcron import loopfile, wake
-from loopcron.engine import Options
+from loopcron import config, wake
+from loopcron.engine.rounds import RunOptions
+from loopcron.engine.runner import run_file
 from loopcron.errors import BUG
-from loopcron.runner import run_file
-from loopcron.scheduling import adding
+from loopcron.scheduler import adding
 from loopcron.state import entries, history, snapshot
-from loopcron.state.home import Folder
-from loopcron.stop import Stop
+from loopcron.state.home import StateDir
+from loopcron.util.stop import Stop
 
 KEY = "sk-ant-dummy-0123456789abcdef"
 IN_CI = bool(os.environ.get("CI"))
@@ -152,16 +152,16 @@ class World:
     def run(self, path=None, stop=None, **options):
         self.events = []
         how = {"stop": stop or Stop(), "emit": self.events.append, "clock": self.clock}
-        return _no_bug(run_file(path or self.path, self.state, self.env, options=Options(**options), **how))
+        return _no_bug(run_file(path or self.path, self.state, self.env, options=RunOptions(**options), **how))
 
     def add(self, schedule, until="forever", path=None, timezone="UTC", **wish):
-        loop, wish = loopfile.load(path or self.path), adding.Wish(schedule, until, "crontab", timezone, **wish)
+        loop, wish = config.load(path or self.path), adding.AddOptions(schedule, until, "crontab", timezone, **wish)
         return adding.install(adding.propose(loop, wish, self.state, self.env, self.clock()))
 
     def fire(self, when=None, path=None):
         """One wake of the scheduler. None if it had nothing to do."""
         self.now = self.now if when is None else at(when) if isinstance(when, str) else when
-        self.events, id = [], Folder.of(self.state, path or self.path).id
+        self.events, id = [], StateDir.of(self.state, path or self.path).id
         if wake.quiet(str(self.state), id, self.clock()):
             return None
         return _no_bug(wake.fire(self.state, id, Stop(), self.events.append, clock=self.clock))
@@ -170,7 +170,7 @@ class World:
 
     @property
     def folder(self):
-        return Folder.of(self.state, self.path)
+        return StateDir.of(self.state, self.path)
 
     @property
     def snapshot(self):

@@ -8,7 +8,7 @@ import importlib.util
 from loopcron.errors import LoopcronError
 
 if importlib.util.find_spec("modal") is None:
-    from loopcron.installation import command_for
+    from loopcron.util.installation import command_for
 
     raise LoopcronError(f"The modal backend needs Modal's client. Install it: `{command_for('modal')}`")
 

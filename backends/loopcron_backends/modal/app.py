@@ -8,9 +8,9 @@ from pathlib import Path
 import modal
 
 from loopcron.entry import Entry
-from loopcron.loop import Loop
+from loopcron.loop import LoopConfig
 from loopcron.state.home import id_of
-from loopcron.times import DAY
+from loopcron.util.times import DAY
 from loopcron_backends.modal import layout
 
 HOME_TAG = "loopcron-home"
@@ -22,7 +22,7 @@ def cron_of(entry: Entry) -> str:
     return f"{'*' if len(entry.wakes) == 60 else ','.join(map(str, entry.wakes))} * * * *"
 
 
-def timeout_of(loop: Loop) -> int:
+def timeout_of(loop: LoopConfig) -> int:
     """Enough for every round and gate to use all its time, within the day that Modal allows."""
     limits = loop.limits
     # Context is gathered, and a server may have to start, for each round and each gate.
@@ -37,11 +37,11 @@ def timeout_of(loop: Loop) -> int:
     return min(math.ceil(opening + rounds) + layout.SPARE, DAY)
 
 
-def apt_packages(loop: Loop) -> list[str]:
+def apt_packages(loop: LoopConfig) -> list[str]:
     return list(dict.fromkeys((*_APT, *loop.modal.apt)))
 
 
-def pip_packages(loop: Loop) -> list[str]:
+def pip_packages(loop: LoopConfig) -> list[str]:
     """loopcron's dependencies as they are installed here, so that a model priced here has the same price there."""
     pinned = []
     for requirement in importlib.metadata.requires("loopcron") or ():
@@ -56,7 +56,7 @@ def pip_packages(loop: Loop) -> list[str]:
     return [*pinned, *loop.modal.pip]
 
 
-def build(entry: Entry, loop: Loop, home: Path) -> modal.App:
+def build(entry: Entry, loop: LoopConfig, home: Path) -> modal.App:
     from loopcron_backends.modal import host
 
     name, timeout = layout.name_for(entry.id), timeout_of(loop)
@@ -83,6 +83,6 @@ def build(entry: Entry, loop: Loop, home: Path) -> modal.App:
     # A container that served a second call would have the last one's files, and the Secret as it was at its start.
     schedule = modal.Cron(cron_of(entry), timezone=entry.timezone)
     app.function(env=env, timeout=timeout, single_use_containers=True, schedule=schedule, max_containers=1)(host.tick)
-    for function in (host.command, host.rehearse):
+    for function in (host.command, host.preflight):
         app.function(env=env, timeout=timeout, single_use_containers=True)(function)
     return app

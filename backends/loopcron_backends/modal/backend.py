@@ -12,14 +12,13 @@ import modal
 from modal.exception import NotFoundError
 from modal.types import FileEntryType
 
-from loopcron import remote
-from loopcron.backend import Holder, Pulled, Rehearsal
+from loopcron.backend import Holder, Preflight, Pulled
 from loopcron.entry import Entry
 from loopcron.errors import LoopBusy, LoopcronError
-from loopcron.loop import Loop
-from loopcron.state import files, snapshot
-from loopcron.state.home import Folder, id_of
-from loopcron.times import duration
+from loopcron.loop import LoopConfig
+from loopcron.state import files, remote, snapshot
+from loopcron.state.home import StateDir, id_of
+from loopcron.util.times import duration
 from loopcron_backends.modal import app, layout, service
 from loopcron_backends.modal.lease import Lease
 from loopcron_backends.modal.service import Disk
@@ -61,18 +60,18 @@ class Backend:
     def warnings(self, entry: Entry) -> list[str]:
         return []
 
-    def describe(self, loop: Loop, home: Path) -> list[tuple[str, str]]:
+    def describe(self, loop: LoopConfig, home: Path) -> list[tuple[str, str]]:
         from loopcron_backends.modal import describing
 
         return describing.describe(loop, home)
 
-    def install(self, entry: Entry) -> Rehearsal:
+    def install(self, entry: Entry) -> Preflight:
         from loopcron_backends.modal import deploying
 
         with self._online():
             return deploying.install(self, entry)
 
-    def keep_variables(self, folder: Folder, values: Mapping[str, str]) -> None:
+    def keep_variables(self, folder: StateDir, values: Mapping[str, str]) -> None:
         from loopcron_backends.modal import deploying
 
         with self._online():
@@ -153,19 +152,19 @@ class Backend:
             f"The command ended on Modal without an answer. See `modal app logs {layout.name_for(id)}`."
         )
 
-    def edited(self, folder: Folder, loop: Loop) -> list[Path]:
-        from loopcron_backends.modal import cargo
+    def edited(self, folder: StateDir, loop: LoopConfig) -> list[Path]:
+        from loopcron_backends.modal import manifest
 
-        return cargo.edited(loop, folder)
+        return manifest.edited(loop, folder)
 
-    def pull(self, folder: Folder, loop: Loop, *, dry_run: bool) -> list[Pulled]:
-        from loopcron_backends.modal import cargo, shipping
+    def pull(self, folder: StateDir, loop: LoopConfig, *, dry_run: bool) -> list[Pulled]:
+        from loopcron_backends.modal import manifest, sync
 
-        if (sent := cargo.shipped(folder).workspace) not in ("", str(loop.workspace)):
+        if (sent := manifest.shipped(folder).workspace) not in ("", str(loop.workspace)):
             raise LoopcronError(f"On Modal the loop works in {sent}. Set `workspace` back to that, and pull again.")
         with self._online(), remote.fetched(self, folder.id) as copy:
             state = files.load_hint(copy / snapshot.FILE, snapshot.Snapshot) or snapshot.Snapshot()
-            return shipping.Pull(Disk(folder.id), loop, folder, state.made, dry_run=dry_run).run()
+            return sync.Pull(Disk(folder.id), loop, folder, state.made, dry_run=dry_run).run()
 
 
 def _replies(replies: modal.Queue, call: "modal.FunctionCall[None]") -> Iterator[tuple[str, str]]:

@@ -7,27 +7,28 @@ from pathlib import Path
 
 import modal
 
-from loopcron import loopfile, remote, schedule
+from loopcron import config
 from loopcron.alerts import FLAGS
-from loopcron.backend import Rehearsal, Remote
+from loopcron.backend import Preflight, Remote
 from loopcron.entry import Entry
 from loopcron.errors import Blocked, LoopBusy, LoopcronError
 from loopcron.events import Checked
-from loopcron.loop import Loop
-from loopcron.state import entries
-from loopcron.state.home import Folder, private
-from loopcron.text import encodable, one_line
-from loopcron.times import zone_named
-from loopcron_backends.modal import app, cargo, layout, service, shipping
+from loopcron.loop import LoopConfig
+from loopcron.scheduler import schedule
+from loopcron.state import entries, remote
+from loopcron.state.home import StateDir, private
+from loopcron.util.text import encodable, one_line
+from loopcron.util.times import zone_named
+from loopcron_backends.modal import app, layout, manifest, service, sync
 from loopcron_backends.modal.lease import Lease
 from loopcron_backends.modal.service import Disk
 
 _START_WITHIN = 300.0
 
 
-def install(scheduler: Remote, entry: Entry) -> Rehearsal:
+def install(scheduler: Remote, entry: Entry) -> Preflight:
     """The entry's record is sent last. Until it is there, a wake finds nothing to do."""
-    folder, loop = Folder(Path(entry.command[-1]), entry.id), loopfile.load(Path(entry.loop))
+    folder, loop = StateDir(Path(entry.command[-1]), entry.id), config.load(Path(entry.loop))
     name, values = layout.name_for(entry.id), entries.variables(folder) or {}
     with contextlib.ExitStack() as undo:
         disk, first = Disk(entry.id), service.app_of(entry.id) is None
@@ -43,11 +44,11 @@ def install(scheduler: Remote, entry: Entry) -> Rehearsal:
         warnings = _deploy(entry, disk, folder, loop)
         keep_variables(folder, values)
         try:
-            tried = _rehearse(entry, loop)
+            tried = _preflight(entry, loop)
         except Blocked as problem:
             if first:
                 raise
-            tried = Rehearsal([], [f"It is updated, but its firings will fail. {problem}"])
+            tried = Preflight([], [f"It is updated, but its firings will fail. {problem}"])
         _send_entry(scheduler, folder, entry, first=first)
         # No firing can raise the flag from over there, so it stays up, and commands ask Modal now and then.
         (private(folder.home / FLAGS) / entry.id).touch(0o600)
@@ -55,18 +56,19 @@ def install(scheduler: Remote, entry: Entry) -> Rehearsal:
     return tried._replace(warnings=[*warnings, *tried.warnings])
 
 
-def _deploy(entry: Entry, disk: Disk, folder: Folder, loop: Loop) -> list[str]:
+def _deploy(entry: Entry, disk: Disk, folder: StateDir, loop: LoopConfig) -> list[str]:
     """The app and then the files, once it is known that they can be sent. Returns warnings."""
-    record, load = cargo.shipped(folder), cargo.of(loop, folder.home)
+    record, load = manifest.shipped(folder), manifest.of(loop, folder.home)
     with contextlib.ExitStack() as held:
         try:
             lease = held.enter_context(Lease(folder.id).take("add"))
         except LoopBusy:
             lease = None
-        delivery = shipping.plan(disk, loop, load, record.files)
+        delivery = sync.plan(disk, loop, load, record.files)
         if not lease and (others := [path for path in delivery.changes if path not in load.own]):
             raise LoopBusy(
-                f"Modal is running this loop, and its worker could overwrite {cargo.names(others, loop)}. Add it again "
+                f"Modal is running this loop, and its worker could overwrite {manifest.names(others, loop)}. "
+                "Add it again "
                 "when that run is over, or end it with `loopcron stop`."
             )
         # The client sends Modal the current repository's author, branch and origin, whose address may hold a token.
@@ -75,22 +77,23 @@ def _deploy(entry: Entry, disk: Disk, folder: Folder, loop: Loop) -> list[str]:
         if lease:
             lease.confirm()
         delivery.send(disk)
-    cargo.save(folder, record._replace(workspace=str(loop.workspace), files=delivery.common))
+    manifest.save(folder, record._replace(workspace=str(loop.workspace), files=delivery.common))
     if not delivery.conflicts:
         return []
     return [
-        f"Not sent, having changed on Modal too: {cargo.names(delivery.conflicts, loop)}. `loopcron pull {folder.id}` "
+        f"Not sent, having changed on Modal too: {manifest.names(delivery.conflicts, loop)}. "
+        f"`loopcron pull {folder.id}` "
         "gives you that version; after that, `add` sends yours."
     ]
 
 
-def _rehearse(entry: Entry, loop: Loop) -> Rehearsal:
+def _preflight(entry: Entry, loop: LoopConfig) -> Preflight:
     zone = zone_named(entry.timezone)
     assert zone
     due = next(schedule.parse(entry.schedule).times(time.time(), zone))
     checks = sum(check.timeout or loop.limits.timeout for stage in loop.stages for check in stage.checks)
     try:
-        function = modal.Function.from_name(layout.name_for(entry.id), "rehearse")
+        function = modal.Function.from_name(layout.name_for(entry.id), "preflight")
         call = function.spawn(layout.in_container(loop.path), entry.timezone, due)
         try:
             answer = call.get(_START_WITHIN + checks)
@@ -99,27 +102,27 @@ def _rehearse(entry: Entry, loop: Loop) -> Rehearsal:
             raise
     except (modal.Error, TimeoutError) as problem:
         why = one_line(str(problem)) or "no container answered"
-        mend = f"`loopcron run --entry {entry.id} --now` tries a whole firing"
-        return Rehearsal([], [f"The sandbox and the checks could not be tried on Modal ({why}). {mend}."])
+        fix = f"`loopcron run --entry {entry.id} --now` tries a whole firing"
+        return Preflight([], [f"The sandbox and the checks could not be tried on Modal ({why}). {fix}."])
     except Exception as problem:  # whatever the function raised
         raise Blocked(f"loopcron failed in its container on Modal: {problem!r}. See to [modal] pip.") from None
     if "problem" in answer:
         raise Blocked(f"On Modal: {answer['problem']} (There, programs are installed by [modal] apt and pip.)")
     tried = answer["rehearsal"]
-    return Rehearsal([Checked(**check) for check in tried["checks"]], [f"On Modal: {w}" for w in tried["warnings"]])
+    return Preflight([Checked(**check) for check in tried["checks"]], [f"On Modal: {w}" for w in tried["warnings"]])
 
 
-def _send_entry(scheduler: Remote, folder: Folder, entry: Entry, *, first: bool) -> None:
+def _send_entry(scheduler: Remote, folder: StateDir, entry: Entry, *, first: bool) -> None:
     with remote.fetched(scheduler, entry.id) as copy, remote.sending_changes(copy, scheduler):
         if first:  # so no container is running, and the snapshot is ours to write
             remote.carry(folder, copy)
         entries.save(copy, entry._replace(loop=layout.in_container(Path(entry.loop)), place="host"))
 
 
-def keep_variables(folder: Folder, values: Mapping[str, str]) -> None:
-    record = cargo.shipped(folder)
+def keep_variables(folder: StateDir, values: Mapping[str, str]) -> None:
+    record = manifest.shipped(folder)
     modal.Secret.from_name(layout.name_for(folder.id)).update(_secret(values, record.variables))
-    cargo.save(folder, record._replace(variables=sorted(values)))
+    manifest.save(folder, record._replace(variables=sorted(values)))
 
 
 def _secret(values: Mapping[str, str], earlier: list[str]) -> dict[str, str]:

@@ -4,15 +4,15 @@ import math
 import re
 from pathlib import Path
 
-from loopcron.agents import mcp
 from loopcron.errors import LoopcronError
-from loopcron.loop import LOOPBACK, Loop, shown
-from loopcron.text import count, one_line, some
-from loopcron.times import duration
-from loopcron_backends.modal import app, cargo
+from loopcron.extensions import mcp
+from loopcron.loop import LOOPBACK, LoopConfig, shown
+from loopcron.util.text import count, one_line, some
+from loopcron.util.times import duration
+from loopcron_backends.modal import app, manifest
 
 
-def describe(loop: Loop, home: Path) -> list[tuple[str, str]]:
+def describe(loop: LoopConfig, home: Path) -> list[tuple[str, str]]:
     if loop.git:
         raise LoopcronError(
             f"{loop.path} has [git], which works in this machine's repository, with its credentials. Neither "
@@ -33,9 +33,9 @@ def describe(loop: Loop, home: Path) -> list[tuple[str, str]]:
     for package in (*loop.modal.apt, *loop.modal.pip):
         if package.startswith("-") or not package.isprintable():
             raise LoopcronError(f"{loop.path}: [modal] takes names of packages, not {package!r}.")
-    load = cargo.of(loop, home)
+    load = manifest.of(loop, home)
     size = sum(path.stat().st_size for path in load.files if path.exists())
-    left = [f"{why}: {cargo.names(paths, loop, 12)}" for why, paths in load.left.items()]
+    left = [f"{why}: {manifest.names(paths, loop, 12)}" for why, paths in load.left.items()]
     servers = [role.base_url or "" for role in loop.roles]
     left += [f"the server at {url}" for url in set(servers) if re.match(LOOPBACK, url)]
     return [
@@ -47,7 +47,7 @@ def describe(loop: Loop, home: Path) -> list[tuple[str, str]]:
     ]
 
 
-def _boundary(loop: Loop) -> str:
+def _boundary(loop: LoopConfig) -> str:
     """The container keeps everything from the user's machine, and nothing within itself from anything else."""
     unconfined = []
     for stage in loop.stages:

@@ -20,10 +20,10 @@ from loopcron import wake
 from loopcron.entry import Entry
 from loopcron.errors import EXIT_CODES, TRY_LATER, LoopBusy, LoopcronError, explain
 from loopcron.state import entries, files, home, owner
-from loopcron.state.home import Folder
+from loopcron.state.home import StateDir
 from loopcron_backends.modal import layout, service
 from loopcron_backends.modal.lease import BEAT, RUN, Lease
-from loopcron_backends.modal.mirror import Mirror
+from loopcron_backends.modal.volume_copy import VolumeCopy
 
 SAVE_EVERY = 15.0
 """Seconds between commits while no snapshot is saved, as during a long command."""
@@ -60,20 +60,20 @@ def command(arguments: list[str], token: str, replies_id: str) -> None:
         reply(explain(problem).outcome, str(explain(problem)))
 
 
-def rehearse(loop_file: str, timezone: str, due: float) -> dict[str, Any]:
+def preflight(loop_file: str, timezone: str, due: float) -> dict[str, Any]:
     """Try the sandbox and the checks, as `add` does elsewhere. Nothing is saved, so this needs no lease."""
-    from loopcron import loopfile
-    from loopcron.scheduling import rehearsal
-    from loopcron.stop import Stop
-    from loopcron.times import local, zone_named
+    from loopcron import config
+    from loopcron.scheduler import preflight
+    from loopcron.util.stop import Stop
+    from loopcron.util.times import local, zone_named
 
     host = _Host()
     try:
         host.load()
-        loop, variables = loopfile.load(Path(loop_file)), _variables()
+        loop, variables = config.load(Path(loop_file)), _variables()
         when = local(due, zone_named(timezone))
-        rehearsal.require_agents(loop, loop.roles, host.folder, variables, when)
-        return {"rehearsal": files.plain(rehearsal.rehearse(loop, host.folder, variables, when, Stop()))}
+        preflight.require_agents(loop, loop.roles, host.folder, variables, when)
+        return {"rehearsal": files.plain(preflight.preflight(loop, host.folder, variables, when, Stop()))}
     except (LoopcronError, OSError) as problem:
         return {"problem": str(explain(problem))}
 
@@ -81,11 +81,11 @@ def rehearse(loop_file: str, timezone: str, due: float) -> dict[str, Any]:
 class _Host:
     def __init__(self) -> None:
         self.id, self._began = os.environ[layout.ID_VARIABLE], time.monotonic()
-        self.folder, self.saved = Folder(_HOME, self.id), Folder(_SAVED_HOME, self.id)
+        self.folder, self.saved = StateDir(_HOME, self.id), StateDir(_SAVED_HOME, self.id)
         self.volume, self.lease = modal.Volume.from_name(layout.name_for(self.id)), Lease(self.id)
         own = (entries.FILE, entries.ENV_FILE, owner.STOP_FILE, "lock", "sandbox")
         stay = {f"{layout.STATE}/locks", *(f"{layout.state_of(self.id)}/{name}" for name in own)}
-        self._mirror = Mirror(
+        self._mirror = VolumeCopy(
             Path(layout.MOUNT),
             Path(layout.ROOT),
             lambda name: name in stay or (name.startswith(layout.STATE) and name.endswith(files.DRAFT)),
@@ -125,7 +125,8 @@ class _Host:
         return code
 
     def _perform(self, arguments: list[str]) -> int:
-        from loopcron import cli, runner
+        from loopcron import cli
+        from loopcron.engine import runner
 
         if owner.last(self.folder):
             # The copy makes every file look newer than the crash, which would pass for the user's own edits.
@@ -227,7 +228,7 @@ class _Relay(io.TextIOBase):
 
 
 def _variables() -> dict[str, str]:
-    from loopcron.scheduling.variables import SYSTEM
+    from loopcron.scheduler.variables import SYSTEM
 
     names = (*SYSTEM, *os.environ.get(layout.KEPT_VARIABLE, "").split())
     return {name: os.environ[name] for name in names if name in os.environ}

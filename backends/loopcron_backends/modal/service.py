@@ -22,7 +22,7 @@ from modal.exception import (
 from modal.types import FileEntry
 
 from loopcron.errors import Blocked, LoopcronError
-from loopcron.text import one_line
+from loopcron.util.text import one_line
 from loopcron_backends.modal import layout
 
 CONNECT_WITHIN = 8.0

@@ -2,10 +2,10 @@
 
 from typing import NamedTuple, Protocol
 
-from loopcron.context import Context
 from loopcron.events import Verdict
 from loopcron.loop import CLIS, Role
-from loopcron.purse import Purse
+from loopcron.runtime.budget import Budget
+from loopcron.runtime.context import Context
 
 OUT_OF_MONEY = "it reached the spending limit"
 
@@ -18,7 +18,7 @@ class Handoff(NamedTuple):
     """What it asks a person before it goes on."""
 
 
-class Agent(Protocol):
+class AgentDriver(Protocol):
     metered: bool
     """Its cost is known and is charged to the purse."""
 
@@ -33,7 +33,7 @@ class Agent(Protocol):
         """Dollars to keep back, so that it can judge a round."""
 
 
-def agent_for(role: Role, context: Context, purse: Purse) -> Agent:
+def agent_for(role: Role, context: Context, budget: Budget) -> AgentDriver:
     if role.agent == "custom":
         from loopcron.agents.custom import CustomAgent
 
@@ -45,7 +45,7 @@ def agent_for(role: Role, context: Context, purse: Purse) -> Agent:
     if role.agent in CLIS:
         from loopcron.agents.clis.agent import CliAgent
 
-        return CliAgent(role, context, purse)
+        return CliAgent(role, context, budget)
     from loopcron.agents.builtin import BuiltinAgent
 
-    return BuiltinAgent(role, context, purse)
+    return BuiltinAgent(role, context, budget)

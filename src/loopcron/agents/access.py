@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from loopcron.errors import Blocked
 from loopcron.loop import Role
-from loopcron.secrets import MODEL_KEYS
+from loopcron.redact.redactor import MODEL_KEYS
 
 URL_VARIABLE = "ANTHROPIC_BASE_URL"
 NETWORK_VARIABLES = (

@@ -8,18 +8,18 @@ from typing import TYPE_CHECKING
 
 from loopcron.agents import OUT_OF_MONEY, Handoff, evidence, prompts
 from loopcron.agents.access import access_for
-from loopcron.agents.equipped import Equipped
 from loopcron.agents.evidence import Evidence, Observation
 from loopcron.agents.prices import SEARCH_USD, Prices
-from loopcron.agents.tools import CALLS_FILE, VERDICT, Outcome, Toolbox
+from loopcron.agents.tool_agent import ToolAgent
+from loopcron.agents.tools.toolbox import CALLS_FILE, VERDICT, Toolbox, ToolResult
 from loopcron.agents.verdict import verdict_from
-from loopcron.errors import LoopcronError, OutOfMoney
+from loopcron.errors import LoopcronError, OutOfBudget
 from loopcron.events import Verdict, Who
-from loopcron.imports import uncollected
-from loopcron.times import duration
+from loopcron.util.gc_tuning import uncollected
+from loopcron.util.times import duration
 
 if TYPE_CHECKING:
-    from loopcron.agents.model import Call, Conversation, Reply
+    from loopcron.agents.conversation import Conversation, Reply, ToolCall
 
 _MOST_STUMBLES = 3
 
@@ -36,7 +36,7 @@ def _import_sdk() -> None:
         gc.freeze()  # or every later collection would go through all of it
 
 
-class BuiltinAgent(Equipped):
+class BuiltinAgent(ToolAgent):
     def ready(self) -> None:
         access_for(self._role, self._context.environ)
         Prices(self._role)
@@ -57,7 +57,7 @@ class BuiltinAgent(Equipped):
                     log.truncate(log.seek(0))
                 begun = True
 
-            def record(tool: str, arguments: object, outcome: Outcome) -> None:
+            def record(tool: str, arguments: object, outcome: ToolResult) -> None:
                 begin()
                 self._log_call(log, tool, arguments, outcome)
 
@@ -76,7 +76,7 @@ class BuiltinAgent(Equipped):
                         break
             except Cut as cut:
                 return Handoff(said, str(cut))
-            except OutOfMoney:
+            except OutOfBudget:
                 if not steps:
                     raise
                 return Handoff(said, OUT_OF_MONEY)
@@ -87,7 +87,7 @@ class BuiltinAgent(Equipped):
         evidence.forget(self._context.folder, self._role)
         talk = self._converse("judge", system, prompt, toolbox)
         seen: list[Observation] = []
-        reminded, spent_before = False, self._purse.run_usd
+        reminded, spent_before = False, self._budget.run_usd
         try:
             for reply in self._replies(talk, prompts.ASK_FOR_VERDICT):
                 if not reply.calls:
@@ -109,8 +109,8 @@ class BuiltinAgent(Equipped):
                         reminded = len(reply.calls) == 1
                         talk.answer(call, f"Not accepted: {problem}.", failed=True)
                         continue
-                    verdict = verdict._replace(reason=self._context.scrub(verdict.reason))
-                    usd = round(self._purse.run_usd - spent_before, 9)
+                    verdict = verdict._replace(reason=self._context.redact(verdict.reason))
+                    usd = round(self._budget.run_usd - spent_before, 9)
                     if not talk.browsed:
                         evidence.record(self._context.folder, self._role, Evidence(question, seen, verdict, usd))
                     return verdict
@@ -124,21 +124,21 @@ class BuiltinAgent(Equipped):
         system: str,
         prompt: str,
         toolbox: Toolbox,
-        record: Callable[[str, object, Outcome], None] | None = None,
+        record: Callable[[str, object, ToolResult], None] | None = None,
     ) -> "Conversation":
         began = time.monotonic()
         _import_sdk()
-        from loopcron.agents.model import Conversation
+        from loopcron.agents.conversation import Conversation
 
         self._until = toolbox.until = self._until + time.monotonic() - began  # the import is not the agent's time
-        talk = Conversation(who, self._role, self._context, self._purse, system, toolbox.definitions, self._until)
+        talk = Conversation(who, self._role, self._context, self._budget, system, toolbox.definitions, self._until)
         talk.say(prompt)
 
-        def visited(tool: str, arguments: object, outcome: Outcome | None) -> None:
+        def visited(tool: str, arguments: object, outcome: ToolResult | None) -> None:
             used = self._used(who, tool, arguments)
             if outcome is None:
                 return self._context.emit(used)
-            self._answered(used, outcome := outcome._replace(text=self._context.scrub(outcome.text)))
+            self._answered(used, outcome := outcome._replace(text=self._context.redact(outcome.text)))
             if record:
                 record(tool, arguments, outcome)
 
@@ -148,8 +148,8 @@ class BuiltinAgent(Equipped):
 
     def _replies(self, talk: "Conversation", wrap_up: str) -> Iterator["Reply"]:
         """Each whole reply, having dealt with every other way that one can stop."""
+        from loopcron.agents.conversation import OutOfTime
         from loopcron.agents.faults import ContextFull
-        from loopcron.agents.model import OutOfTime
 
         limits = self._context.loop.limits
         stumbles, warned = 0, False
@@ -187,7 +187,9 @@ class BuiltinAgent(Equipped):
             return "time"
         return "money" if talk.nearly_broke() else None
 
-    def _use(self, who: Who, toolbox: Toolbox, talk: "Conversation", call: "Call") -> tuple[Outcome, Observation]:
+    def _use(
+        self, who: Who, toolbox: Toolbox, talk: "Conversation", call: "ToolCall"
+    ) -> tuple[ToolResult, Observation]:
         outcome, observation = self._observe(who, toolbox, call.tool, call.arguments)
         talk.answer(call, outcome.text, failed=outcome.failed)
         return outcome, observation
@@ -195,6 +197,6 @@ class BuiltinAgent(Equipped):
     def _told_to_stop(self) -> bool:
         if not self._role.until:
             return False
-        from loopcron.rounds import holds, round_of
+        from loopcron.runtime.callbacks import holds, round_of
 
         return holds(self._role.until.value, round_of(self._context))[0]

@@ -8,13 +8,13 @@ import sys
 
 from loopcron.agents import Handoff, prompts
 from loopcron.agents.verdict import verdict_from
-from loopcron.context import Context
 from loopcron.errors import TRY_LATER, Blocked, Deferred, LoopcronError
 from loopcron.events import Verdict
 from loopcron.loop import Role, shown
-from loopcron.sandbox.process import Result
-from loopcron.text import one_line
-from loopcron.times import duration
+from loopcron.runtime.context import Context
+from loopcron.sandbox.process import ProcessResult
+from loopcron.util.text import one_line
+from loopcron.util.times import duration
 from loopcron.workspace import scripts
 
 _SHELL_WORDS = (
@@ -44,8 +44,8 @@ class CommandAgent:
         if first:
             program = str(context.loop.workspace / first) if os.path.dirname(first) else first
             if not shutil.which(program, path=context.environ.get("PATH")):
-                mend = "Make it executable (chmod +x)" if os.path.isfile(program) else "Install it, or correct the name"
-                raise Blocked(f"The program {first} cannot be run. {mend}.")
+                fix = "Make it executable (chmod +x)" if os.path.isfile(program) else "Install it, or correct the name"
+                raise Blocked(f"The program {first} cannot be run. {fix}.")
 
     def judging_cost(self) -> float:
         return 0.0
@@ -66,20 +66,20 @@ class CommandAgent:
         except (ValueError, RecursionError) as problem:
             raise LoopcronError(
                 f"The judge {self._name} gave no readable verdict ({problem}). It must print one JSON object with ok, "
-                f"impossible and reason. It printed: {one_line(self._context.scrub(result.out)) or 'nothing'}"
+                f"impossible and reason. It printed: {one_line(self._context.redact(result.out)) or 'nothing'}"
             ) from None
 
-    def _run(self, who: str, prompt: str) -> Result:
+    def _run(self, who: str, prompt: str) -> ProcessResult:
         context, role = self._context, self._role
         box = context.box(role.permissions, as_user=role.as_user)
         if box is None:
             raise Blocked(f"{context.no_sandbox()}, or drop `permissions` so that {self._name} runs as you.")
         with box:
-            stdin = context.scrub(prompt + "\n").encode()
+            stdin = context.redact(prompt + "\n").encode()
             result = box.run(role.command, context.loop.limits.timeout, network=role.network, stdin=stdin)
         if not result.code:
             return result
-        said = context.scrub(result.err.strip() or result.out.strip(), 600)
+        said = context.redact(result.err.strip() or result.out.strip(), 600)
         said = f": {said}" if said else "."
         if result.code == TRY_LATER:
             raise Deferred(f"The {who} {self._name} asked to be tried later{said}")

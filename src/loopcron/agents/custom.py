@@ -2,11 +2,11 @@
 
 from loopcron.agents import Handoff
 from loopcron.agents.verdict import verdict_from
-from loopcron.context import Context
 from loopcron.errors import LoopcronError
 from loopcron.events import Verdict
 from loopcron.loop import Role
-from loopcron.rounds import call, round_of
+from loopcron.runtime.callbacks import call, round_of
+from loopcron.runtime.context import Context
 
 
 class CustomAgent:
@@ -37,4 +37,4 @@ class CustomAgent:
     def _call(self, method: str, prompt: str) -> object:
         context = self._context
         context.stop.check()
-        return call(f"{self._name}.{method}", getattr(self._agent, method), context.scrub(prompt), round_of(context))
+        return call(f"{self._name}.{method}", getattr(self._agent, method), context.redact(prompt), round_of(context))

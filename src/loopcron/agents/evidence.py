@@ -4,11 +4,11 @@ import hashlib
 import json
 from typing import NamedTuple
 
-from loopcron.agents.tools import GLOB, GREP, READ, Toolbox
+from loopcron.agents.tools.toolbox import GLOB, GREP, READ, Toolbox
 from loopcron.events import ToolAnswered, Verdict
 from loopcron.loop import Role
 from loopcron.state import files
-from loopcron.state.home import Folder, private
+from loopcron.state.home import StateDir, private
 
 FOLDER = "evidence"
 
@@ -34,20 +34,20 @@ def digest(*values: object) -> str:
     return hashlib.sha256(json.dumps(values).encode()).hexdigest()
 
 
-def record(folder: Folder, role: Role, evidence: Evidence) -> None:
+def record(folder: StateDir, role: Role, evidence: Evidence) -> None:
     tools = {observation.tool for observation in evidence.observations}
     sealed = role.permissions == "read" and not role.network
     if tools and tools <= {READ.name, GLOB.name, GREP.name, *(["shell"] if sealed else [])}:
         files.save(private(folder / FOLDER) / _name(role), evidence, sync=False)
 
 
-def forget(folder: Folder, role: Role | None = None) -> None:
+def forget(folder: StateDir, role: Role | None = None) -> None:
     """What this judge saw, or what all did."""
     for path in [folder / FOLDER / _name(role)] if role else (folder / FOLDER).glob("*"):
         path.unlink(missing_ok=True)
 
 
-def recorded(folder: Folder, role: Role, question: str) -> Evidence | None:
+def recorded(folder: StateDir, role: Role, question: str) -> Evidence | None:
     evidence = files.load_hint(folder / FOLDER / _name(role), Evidence)
     return evidence if evidence and evidence.question == question else None
 

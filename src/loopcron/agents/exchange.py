@@ -12,7 +12,7 @@ from loopcron.agents import faults
 from loopcron.agents.access import Access
 
 if TYPE_CHECKING:
-    from loopcron.agents.web import Tab
+    from loopcron.agents.web import WebBudget
 
 Block = dict[str, Any]
 
@@ -28,7 +28,7 @@ class Exchange:
     """It runs on a thread of its own so that a silent server cannot hold up a timeout or a stop."""
 
     def __init__(
-        self, access: Access, model: str, max_tokens: int, body: Block, stall: float, tab: "Tab | None"
+        self, access: Access, model: str, max_tokens: int, body: Block, stall: float, tab: "WebBudget | None"
     ) -> None:
         self.web_blocks: list[Block] = []
         self._tab = tab

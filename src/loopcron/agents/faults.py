@@ -10,8 +10,8 @@ import httpx2
 
 from loopcron.agents.access import Access
 from loopcron.errors import Blocked, LoopcronError
-from loopcron.text import one_line
-from loopcron.times import DAY
+from loopcron.util.text import one_line
+from loopcron.util.times import DAY
 
 _NO_CREDIT = r"credit balance is too low|reached your specified"
 _TOO_LONG = r"prompt is too long|context (?:window|size|length|limit)"
@@ -32,7 +32,7 @@ class ContextFull(Exception):
     pass
 
 
-class Passing(NamedTuple):
+class Retryable(NamedTuple):
     """A fault that may be gone at the next try."""
 
     what: str
@@ -52,13 +52,13 @@ def was_refused(error: Exception) -> bool:
     return isinstance(error, anthropic.APIStatusError)
 
 
-def classify(error: Exception, access: Access, model: str) -> Passing:
+def classify(error: Exception, access: Access, model: str) -> Retryable:
     """Raises, unless another try could help."""
     host = httpx2.URL(access.base_url).host
     if isinstance(error, anthropic.APIConnectionError) and not was_sent(error):
-        return Passing(f"{host} cannot be reached ({one_line(str(error.__cause__))})")
+        return Retryable(f"{host} cannot be reached ({one_line(str(error.__cause__))})")
     if not isinstance(error, anthropic.APIStatusError):
-        return Passing(f"The reply from {host} broke off ({one_line(str(error)) or type(error).__name__})")
+        return Retryable(f"The reply from {host} broke off ({one_line(str(error)) or type(error).__name__})")
     status = _STATUS_OF.get(error.type or "", 500) if error.status_code == 200 else error.status_code
     said = one_line(str(error.api_message or error.message), 300)
     told = said.rstrip(".") + "."
@@ -79,7 +79,7 @@ def classify(error: Exception, access: Access, model: str) -> Passing:
     advice = headers.get("x-should-retry")
     if status in (408, 409, 429) or status >= 500 or advice == "true":
         what = "is rate limiting" if status == 429 else "is overloaded or failing"
-        return Passing(f"{host} {what} ({said})", _retry_after(headers), soon=advice != "false")
+        return Retryable(f"{host} {what} ({said})", _retry_after(headers), soon=advice != "false")
     raise LoopcronError(f"{host} rejected the request ({status}): {said}")
 
 

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from loopcron.events import Checked, Verdict
-from loopcron.loop import Loop, Role, Stage, described
-from loopcron.state.snapshot import Report
-from loopcron.steady import steady
-from loopcron.text import clip, data
+from loopcron.loop import LoopConfig, Role, Stage, described
+from loopcron.state.snapshot import RoundReport
+from loopcron.util.normalize_output import normalize_output
+from loopcron.util.text import clip, data
 
 NOTES_SIZE = 2400
 """Characters that all earlier notes share, so that round 40 starts as small as round 2."""
@@ -47,7 +47,13 @@ REPLY_WAS_MALFORMED = "Your reply was malformed, so none of its tool calls ran. 
 
 
 def for_worker(
-    loop: Loop, stage: Stage, date: str, round: int, notes: Sequence[str], verdict: Verdict, reviews: Sequence[str] = ()
+    loop: LoopConfig,
+    stage: Stage,
+    date: str,
+    round: int,
+    notes: Sequence[str],
+    verdict: Verdict,
+    reviews: Sequence[str] = (),
 ) -> str:
     parts = _goal(loop, stage)
     if stage.worker.prompt:
@@ -69,7 +75,7 @@ def for_worker(
 
 
 def for_judge(
-    loop: Loop, stage: Stage, judge: Role, date: str, checks: Sequence[Checked], report: Report | None
+    loop: LoopConfig, stage: Stage, judge: Role, date: str, checks: Sequence[Checked], report: RoundReport | None
 ) -> str:
     parts = _goal(loop, stage)
     if judge.prompt:
@@ -87,7 +93,7 @@ def for_judge(
     return "\n\n".join([*parts, f"Date: {date}."])
 
 
-def _goal(loop: Loop, stage: Stage) -> list[str]:
+def _goal(loop: LoopConfig, stage: Stage) -> list[str]:
     if not stage.goal:
         return [f"# Goal\n{loop.goal}"]
     if stage.name == loop.stages[-1].name:  # its verdict settles the whole loop
@@ -99,7 +105,7 @@ def _goal(loop: Loop, stage: Stage) -> list[str]:
 
 
 def _check(check: Checked) -> str:
-    output = clip(steady(check.output).strip(), 1000 if check.ok else 3000)
+    output = clip(normalize_output(check.output).strip(), 1000 if check.ok else 3000)
     line = f"- {check.command}: {'passed' if check.ok else 'FAILED, ' + check.detail}"
     return f"{line}\n{data('output', output)}" if output else line
 

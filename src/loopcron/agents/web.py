@@ -12,13 +12,13 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from loopcron.agents.prices import SEARCH_USD, Prices
-from loopcron.agents.tools import Outcome
+from loopcron.agents.tools.toolbox import ToolResult
 from loopcron.events import Who
 from loopcron.loop import Web
-from loopcron.purse import Purse
+from loopcron.runtime.budget import Budget
 
 Block = dict[str, Any]
-Visited = Callable[[str, Block, Outcome | None], None]
+Visited = Callable[[str, Block, ToolResult | None], None]
 """Is told of a call's tool and arguments: first with None, and again with its result."""
 
 SEARCH, FETCH = "web_search", "web_fetch"
@@ -69,8 +69,8 @@ class Worst(NamedTuple):
 class Browser:
     """For one conversation. Its tools cannot change later, since thinking blocks are signed with them."""
 
-    def __init__(self, web: Web, who: Who, prices: Prices, purse: Purse, tokens: int, output: int) -> None:
-        self.who, self.prices, self.purse = who, prices, purse
+    def __init__(self, web: Web, who: Who, prices: Prices, budget: Budget, tokens: int, output: int) -> None:
+        self.who, self.prices, self.budget = who, prices, budget
         self.pending: dict[str, Block] = {}
         """Calls that the API runs at the start of the next request, by id."""
         self._calls: dict[str, Block] = {}
@@ -109,12 +109,12 @@ class Browser:
             worst = worst.with_result(self.size_of(call), search=call["name"] == SEARCH)
         return worst
 
-    def tab(self, tokens: int, output: int) -> "Tab":
-        return Tab(self, self.opening(tokens, output))
+    def tab(self, tokens: int, output: int) -> "WebBudget":
+        return WebBudget(self, self.opening(tokens, output))
 
     def covers(self, worst: Worst, reserved: float = 0) -> bool:
         usd = worst.usd(self.prices) - reserved
-        return (usd <= 0 or usd <= self.purse.room(self.who)) and worst.tokens <= self.purse.tokens_left(self.who)
+        return (usd <= 0 or usd <= self.budget.room(self.who)) and worst.tokens <= self.budget.tokens_left(self.who)
 
     def plan(self, tokens: int, output: int) -> tuple[int, str]:
         """The length of reply that leaves room for the most calls, and what to tell the model if that has changed."""
@@ -164,7 +164,7 @@ class Browser:
         return len(tools)
 
 
-class Tab:
+class WebBudget:
     """One request's growing reservation. The stream's thread adds to it while the run's own thread waits."""
 
     def __init__(self, browser: Browser, worst: Worst) -> None:
@@ -211,10 +211,10 @@ class Tab:
         with self._lock:
             fits = browser.covers(worst, self.usd)
             if self._closed or not (fits or regardless):
-                self.short_of_tokens = worst.tokens > browser.purse.tokens_left(browser.who)
+                self.short_of_tokens = worst.tokens > browser.budget.tokens_left(browser.who)
                 return False
             usd = worst.usd(browser.prices)
-            self._extras.append(browser.purse.reserve(usd - self.usd))
+            self._extras.append(browser.budget.reserve(usd - self.usd))
             self.worst, self.usd, self.covered = worst, usd, usd if fits else self.covered
         return True
 
@@ -230,11 +230,11 @@ def is_result(kind: str) -> bool:
     return kind in (f"{SEARCH}_tool_result", f"{FETCH}_tool_result")
 
 
-def _outcome(content: Any) -> Outcome:
+def _outcome(content: Any) -> ToolResult:
     """As much of a result as is readable. A search's text is encrypted."""
     if isinstance(content, list):
-        return Outcome("\n".join(f"{found['url']} {found['title']}" for found in content) or "No results.")
+        return ToolResult("\n".join(f"{found['url']} {found['title']}" for found in content) or "No results.")
     if "error_code" in content:
-        return Outcome(content["error_code"], failed=True)
+        return ToolResult(content["error_code"], failed=True)
     source = content["content"]["source"]
-    return Outcome(source["data"] if source["type"] == "text" else f"[{source['media_type']}]")
+    return ToolResult(source["data"] if source["type"] == "text" else f"[{source['media_type']}]")

@@ -4,13 +4,12 @@ import contextlib
 import time
 from pathlib import Path
 
-from loopcron import remote
 from loopcron.alerts import FLAGS, outbox
 from loopcron.entry import BY_PERSON
 from loopcron.errors import LoopcronError
 from loopcron.loop import name_of
-from loopcron.state import entries, snapshot
-from loopcron.state.home import Folder
+from loopcron.state import entries, remote, snapshot
+from loopcron.state.home import StateDir
 
 ASK_EVERY = 900
 """Seconds between looks at a remote entry, since each needs the network. Its flag's time says when the last was."""
@@ -20,7 +19,7 @@ def mentions(home: Path, ids: list[str], *, ended_only: bool, seen: bool) -> lis
     """A live entry is mentioned while its trouble lasts, and one that has ended until that has been `seen`."""
     lines = []
     for id in sorted(ids):
-        folder = Folder(home, id)
+        folder = StateDir(home, id)
         try:
             entry = entries.load(folder)
         except LoopcronError:
@@ -46,7 +45,7 @@ def mentions(home: Path, ids: list[str], *, ended_only: bool, seen: bool) -> lis
     return lines
 
 
-def _time_to_ask(folder: Folder) -> bool:
+def _time_to_ask(folder: StateDir) -> bool:
     flag = folder.home / FLAGS / folder.id
     if 0 <= time.time() - flag.stat().st_mtime < ASK_EVERY:
         return False
@@ -54,11 +53,11 @@ def _time_to_ask(folder: Folder) -> bool:
     return True
 
 
-def _trouble(folder: Folder, box: outbox.Outbox) -> str | None:
+def _trouble(folder: StateDir, box: outbox.Outbox) -> str | None:
     with contextlib.suppress(OSError, LoopcronError):
         if (pause := entries.pause_of(folder)).paused and pause.reason == BY_PERSON:
             return None
-        if box.trouble and box.trouble.mended_by(snapshot.load(folder).last):
+        if box.trouble and box.trouble.fixed_by(snapshot.load(folder).last):
             box = box._replace(trouble=None)
     if box.trouble:
         sentences = box.trouble.headline.rstrip(".").split(". ")
@@ -68,6 +67,6 @@ def _trouble(folder: Folder, box: outbox.Outbox) -> str | None:
     return f"a message could not be sent. {box.unsent}" if box.unsent else None
 
 
-def _drop(folder: Folder) -> None:
+def _drop(folder: StateDir) -> None:
     with contextlib.suppress(OSError):
         (folder.home / FLAGS / folder.id).unlink()

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from loopcron.alerts import FLAGS
 from loopcron.errors import LoopcronError
 from loopcron.state import files
-from loopcron.state.home import Folder, private
+from loopcron.state.home import StateDir, private
 from loopcron.state.snapshot import LastRun
 
 FILE = "told.json"
@@ -40,7 +40,7 @@ class Trouble(NamedTuple):
     latest: float
     """When a firing last came upon it."""
 
-    def mended_by(self, run: LastRun | None) -> bool:
+    def fixed_by(self, run: LastRun | None) -> bool:
         """The next firing says so, but a run by hand may have shown it sooner."""
         return run is not None and run.outcome == "met" and run.started > self.latest and self.kind != "ended"
 
@@ -64,7 +64,7 @@ class Outbox(NamedTuple):
         return next((message.problem for message in self.pending if message.problem), None)
 
 
-def load(folder: Folder) -> Outbox:
+def load(folder: StateDir) -> Outbox:
     """One that cannot be read counts as empty: news is then told again, which is better than never."""
     with contextlib.suppress(OSError, LoopcronError):
         if box := files.load_hint(folder / FILE, Outbox):
@@ -72,7 +72,7 @@ def load(folder: Folder) -> Outbox:
     return Outbox(0, None, [])
 
 
-def save(folder: Folder, box: Outbox) -> None:
+def save(folder: StateDir, box: Outbox) -> None:
     """The flag goes up first and comes down last, so no crash hides a pending message."""
     flag = folder.home / FLAGS / folder.id
     if needs_attention := box.trouble or box.pending:

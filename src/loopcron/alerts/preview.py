@@ -4,22 +4,22 @@ from collections.abc import Mapping
 from datetime import datetime
 
 from loopcron.alerts import targets
-from loopcron.loop import Loop
+from loopcron.loop import LoopConfig
 
 
-def validate(loop: Loop, variables: Mapping[str, str], due: datetime) -> None:
+def validate(loop: LoopConfig, variables: Mapping[str, str], due: datetime) -> None:
     """Raise if `[notify]` could never work. Sends nothing."""
     if loop.notify.addresses:
         from loopcron.alerts import sending
 
         sending.validate(targets.of(loop.notify), variables)
     if loop.notify.deliver:
-        from loopcron.alerts import result
+        from loopcron.alerts import deliverable
 
-        result.name_of(loop, due)
+        deliverable.name_of(loop, due)
 
 
-def describe(loop: Loop, backend: str) -> str:
+def describe(loop: LoopConfig, backend: str) -> str:
     wanted = targets.of(loop.notify)
     read = {"crontab": "cron's mail, and your next loopcron command", "modal": "nowhere but Modal's logs"}
     unset = f"{read.get(backend, 'your next loopcron command')} (set [notify] urls for more)"

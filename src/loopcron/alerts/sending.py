@@ -10,10 +10,10 @@ from urllib.parse import urlsplit
 from loopcron.alerts.outbox import Message
 from loopcron.alerts.targets import Target, Targets
 from loopcron.errors import Blocked, LoopcronError
-from loopcron.secrets import Scrubber
+from loopcron.redact.redactor import Redactor
 from loopcron.state.entries import LOGINS
-from loopcron.state.home import Folder
-from loopcron.text import one_line
+from loopcron.state.home import StateDir
+from loopcron.util.text import one_line
 
 if TYPE_CHECKING:
     from apprise import NotifyBase
@@ -34,7 +34,7 @@ def validate(targets: Targets, environ: Mapping[str, str]) -> None:
         _ping_url(targets.ping, environ, "")
 
 
-def send(target: Target, message: Message, environ: Mapping[str, str], folder: Folder) -> None:
+def send(target: Target, message: Message, environ: Mapping[str, str], folder: StateDir) -> None:
     """Raises LoopcronError, whose text never holds the address."""
     if message.is_ping:
         return ping(target, environ, "/fail" if message.kind == "ping-fail" else "", f"{message.title}\n{message.body}")
@@ -86,7 +86,7 @@ def _service(target: Target, address: str, store: Path | None = None) -> "Notify
     try:
         import apprise
     except ImportError:
-        from loopcron.installation import command_for
+        from loopcron.util.installation import command_for
 
         raise Blocked(f"notify.urls needs Apprise. Install it: `{command_for('notify')}`") from None
     if re.search(r"[\s,]\w+://", address):  # Apprise would send the second to the first, as part of its path
@@ -119,8 +119,8 @@ def _ping_url(target: Target, environ: Mapping[str, str], signal: str) -> str:
 
 def _without(address: str, said: str) -> str:
     """What a library said, without any part of the address that might be a secret, however short."""
-    scrubber = Scrubber()
-    scrubber.learn_address("address", address)
+    redactor = Redactor()
+    redactor.learn_address("address", address)
     parts = sorted(set(re.findall(r"[^/:@?&=#]{4,}", address.partition("://")[2])), key=len, reverse=True)
     said = re.sub("|".join(map(re.escape, parts)), "[address]", said) if parts else said
-    return one_line(scrubber(said), 200).rstrip(".") + "."
+    return one_line(redactor(said), 200).rstrip(".") + "."

@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from loopcron.errors import Blocked, LoopcronError
-from loopcron.loop import VARIABLE, Loop, Notify
+from loopcron.loop import VARIABLE, LoopConfig, Notify
 from loopcron.state import files
 from loopcron.state.entries import TARGETS_FILE
-from loopcron.state.home import Folder
+from loopcron.state.home import StateDir
 
 
 class Target(NamedTuple):
@@ -52,14 +52,14 @@ def of(notify: Notify) -> Targets:
     return Targets(urls, Target("notify.ping", notify.ping) if notify.ping else None)
 
 
-def remembered(folder: Folder) -> Targets:
+def remembered(folder: StateDir) -> Targets:
     with contextlib.suppress(OSError, LoopcronError):
         if targets := files.load_hint(folder / TARGETS_FILE, Targets):
             return targets
     return Targets([], None)
 
 
-def remember(folder: Folder, loop: Loop) -> Targets:
+def remember(folder: StateDir, loop: LoopConfig) -> Targets:
     """Raises Waiting if a worker has changed the loop file, as it could then choose who is told."""
     targets = of(loop.notify)
     if targets != remembered(folder):

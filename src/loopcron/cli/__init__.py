@@ -8,22 +8,22 @@ import sys
 import click
 
 import loopcron
-from loopcron import program
 from loopcron.errors import EXIT_CODES, LoopcronError
+from loopcron.util import program
 
 SECTIONS = {
-    "Run a loop": {"init": "running", "run": "running", "status": "status", "stop": "entries"},
+    "Run a loop": {"init": "run", "run": "run", "status": "status", "stop": "entries"},
     "Schedule it": {
-        "add": "adding",
+        "add": "add",
         "list": "listing",
         "remove": "entries",
         "pause": "entries",
         "resume": "entries",
-        "pull": "pulling",
+        "pull": "pull",
         "env": "env",
     },
     "See what happened": {"history": "history", "logs": "history", "report": "report"},
-    "Review its work": {"undo": "review", "approve": "approve"},
+    "Review its work": {"undo": "undo", "approve": "approve"},
     "Keep it healthy": {"doctor": "doctor", "completion": "completion"},
     "Design it": {"discover": "discover", "craft": "craft", "lint": "lint", "show": "show", "debrief": "debrief"},
     "Reuse loops": {"catalog": "catalog", "import": "importing", "skill": "skill"},
@@ -107,7 +107,7 @@ def _mention_trouble(command: str) -> None:
 
     if ids := os.listdir(home.default() / FLAGS):
         from loopcron.alerts.mention import mentions
-        from loopcron.text import printable
+        from loopcron.util.text import printable
 
         shows_all = command in ("list", "doctor")
         for line in mentions(home.default(), ids, ended_only=shows_all, seen=shows_all or sys.stderr.isatty()):

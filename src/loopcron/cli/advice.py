@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, TypeVar
 
 import click
 
-from loopcron import program
 from loopcron.loop import CLIS
-from loopcron.stop import Stop
-from loopcron.text import dollars, one_line, printable
+from loopcron.util import program
+from loopcron.util.stop import Stop
+from loopcron.util.text import dollars, one_line, printable
 
 if TYPE_CHECKING:
-    from loopcron.design.ask import Adviser
+    from loopcron.authoring.adviser import Adviser
     from loopcron.events import Emit, Event
 
 F = TypeVar("F", bound=Callable[..., object])

@@ -7,10 +7,10 @@ import click
 
 from loopcron.cli import common
 from loopcron.errors import LoopcronError
-from loopcron.text import clip, count, naming
+from loopcron.util.text import clip, count, naming
 
 if TYPE_CHECKING:
-    from loopcron.answering import Asked
+    from loopcron.engine.approval import Asked
 
 _DIFF_SIZE = 20_000
 
@@ -24,12 +24,12 @@ _DIFF_SIZE = 20_000
 @common.json_option
 def approve_command(loop: str | None, reject: str | None, note: str, dry_run: bool, yes: bool, as_json: bool) -> None:
     """Show what a waiting loop asks of you, and answer it."""
-    from loopcron import answering
+    from loopcron.engine import approval
 
     if reject is not None and not reject.strip():
         raise LoopcronError('Say why, since the next worker has nothing else to go on: --reject "..."')
     found, approved = common.known(loop), reject is None
-    with answering.asked(found.folder) as asked:
+    with approval.asked(found.folder) as asked:
         waiting = bool(asked.changed or asked.question)
         diffs = asked.differences(found.path) if asked.question else {}
         if waiting and not as_json:

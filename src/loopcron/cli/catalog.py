@@ -13,11 +13,11 @@ import click
 from loopcron.cli import common
 from loopcron.errors import LoopcronError
 from loopcron.loop import locate
-from loopcron.text import count, one_line, some
+from loopcron.util.text import count, one_line, some
 
 if TYPE_CHECKING:
-    from loopcron.design.catalog.lineage import Descent
-    from loopcron.formats.recipe import Recipe
+    from loopcron.authoring.catalog.lineage import Descent
+    from loopcron.authoring.formats.recipe import Recipe
 
 catalog_option = click.option(
     "--catalog", "catalogs", multiple=True, metavar="PATH|URL", help="Also a loopy catalog.json or a LOOPS.md."
@@ -39,9 +39,9 @@ def catalog_command(context: click.Context) -> None:
 
 
 def _known(catalogs: Sequence[str]) -> list["Recipe"]:
-    from loopcron.design.catalog import shelves
+    from loopcron.authoring.catalog import sources
 
-    recipes, problems = shelves.everything(Path.cwd(), catalogs)
+    recipes, problems = sources.everything(Path.cwd(), catalogs)
     if problems:
         more = f" `loopcron import --dry-run` shows {len(problems) - 1} more." if problems[1:] else ""
         common.warn(problems[0] + more)
@@ -64,7 +64,7 @@ def _told(found: "Descent") -> str:
 @common.json_option
 def search_command(words: tuple[str, ...], catalogs: tuple[str, ...], most: int | None, as_json: bool) -> None:
     """Rank the built-in loops, those in LOOPS.md and those of any catalog that you name."""
-    from loopcron.design.catalog import lineage, ranking
+    from loopcron.authoring.catalog import lineage, ranking
 
     known, query = _known(catalogs), " ".join(words or ())
     found = (ranking.search(query, known)[: most or 10] if query else [(0.0, recipe) for recipe in known])[:most]
@@ -91,10 +91,10 @@ def search_command(words: tuple[str, ...], catalogs: tuple[str, ...], most: int 
 @common.json_option
 def show_command(name: str, catalogs: tuple[str, ...], as_json: bool) -> None:
     """Print a listed loop as a loop file, with its blanks."""
-    from loopcron.design.catalog import adapting, lineage, shelves
-    from loopcron.formats import drafting, header
+    from loopcron.authoring.catalog import adapting, lineage, sources
+    from loopcron.authoring.formats import drafting, header
 
-    recipe = shelves.find(name, _known(catalogs))
+    recipe = sources.find(name, _known(catalogs))
     text = recipe.toml or header.written({"Title": recipe.title, "Use when": recipe.use_when}) + drafting.body(recipe)
     files = list(lineage.companions(recipe))
     if as_json:
@@ -113,7 +113,7 @@ def show_command(name: str, catalogs: tuple[str, ...], as_json: bool) -> None:
 @common.json_option
 def check_command(catalogs: tuple[str, ...], as_json: bool) -> int:
     """Say whether the sources of this folder's loops have changed. Exits 1 if one has."""
-    from loopcron.design.catalog import lineage
+    from loopcron.authoring.catalog import lineage
 
     found = lineage.descents(Path.cwd(), _known(catalogs))
     if as_json:
@@ -129,12 +129,12 @@ def check_command(catalogs: tuple[str, ...], as_json: bool) -> int:
 @common.json_option
 def save_command(loop: str | None, title: str | None, as_json: bool) -> None:
     """Append a loop and its scripts to the project's LOOPS.md, unless they hold a secret."""
-    from loopcron import loopfile
-    from loopcron.design.catalog import sharing, shelves
+    from loopcron import config
+    from loopcron.authoring.catalog import sharing, sources
 
     recipe = sharing.described(locate(loop), os.environ, title)._replace(modified=datetime.date.today().isoformat())
-    sharing.save(recipe, path := shelves.saved_file(Path.cwd()))
-    scripts, left = list(dict(recipe.scripts)), sharing.left_behind(recipe, loopfile.load(locate(loop)))
+    sharing.save(recipe, path := sources.saved_file(Path.cwd()))
+    scripts, left = list(dict(recipe.scripts)), sharing.left_behind(recipe, config.load(locate(loop)))
     if as_json:
         return common.print_json({"name": recipe.name, "path": str(path), "scripts": scripts, "left": left})
     common.say(f"Saved {recipe.name} in {path}" + (f", with {some(scripts)}." if scripts else "."))
@@ -169,8 +169,8 @@ def export_command(
 
     LOOPS are loop files or listed names. Without any, a record is of loop.toml, and a site of those in LOOPS.md.
     """
-    from loopcron import starter
-    from loopcron.design.catalog import exporting, site
+    from loopcron.authoring.catalog import exporting, site
+    from loopcron.config import starter
 
     if (record is None) == (folder is None):
         raise LoopcronError("Give either --record FILE or --site FOLDER.")

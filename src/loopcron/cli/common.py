@@ -9,13 +9,12 @@ from typing import NamedTuple
 
 import click
 
-from loopcron import remote
 from loopcron.errors import LoopcronError
 from loopcron.loop import locate, name_of
-from loopcron.state import entries, home
-from loopcron.state.home import Folder
-from loopcron.text import printable, some
-from loopcron.times import parse_duration
+from loopcron.state import entries, home, remote
+from loopcron.state.home import StateDir
+from loopcron.util.text import printable, some
+from loopcron.util.times import parse_duration
 
 loop_argument = click.argument("loop", required=False)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
@@ -23,8 +22,8 @@ _SUFFIXES = (".toml", ".py", ".json", ".yaml", ".loop")
 """The last is that of a loop defined in code, whose path names no file."""
 
 
-class Target(NamedTuple):
-    folder: Folder
+class LoopRef(NamedTuple):
+    folder: StateDir
     path: Path | None
     """None if its entry's record cannot be read."""
 
@@ -32,18 +31,18 @@ class Target(NamedTuple):
     def name(self) -> str:
         return name_of(self.path) if self.path else self.folder.id
 
-    def state(self, *, history: bool = False) -> Folder:
+    def state(self, *, history: bool = False) -> StateDir:
         """Its state to read, wherever that is kept, for as long as the command lasts."""
         return click.get_current_context().with_resource(remote.view(self.folder, history=history))
 
 
-def target(word: str | None) -> Target:
+def target(word: str | None) -> LoopRef:
     """A loop file or its folder, or else an entry by its id, a unique prefix of that, or its loop's name."""
     state, path = home.default(), locate(word)
     if not word or path.is_file() or word.lower().endswith(_SUFFIXES) or os.path.basename(word) != word:
-        return Target(Folder.of(state, path), path)
+        return LoopRef(StateDir.of(state, path), path)
     live, ended = _entries_called(word, state)
-    here = [Target(Folder.of(state, file), file)] if (file := locate(f"{word}.toml")).is_file() else []
+    here = [LoopRef(StateDir.of(state, file), file)] if (file := locate(f"{word}.toml")).is_file() else []
     # A file here competes with an entry elsewhere, or `undo brief` could revert another project's files.
     matches = list({each.folder.id: each for each in (*here, *live)}.values()) or ended
     if len(matches) > 1:
@@ -54,23 +53,23 @@ def target(word: str | None) -> Target:
     return matches[0]
 
 
-def _entries_called(word: str, state: Path) -> tuple[list[Target], list[Target]]:
+def _entries_called(word: str, state: Path) -> tuple[list[LoopRef], list[LoopRef]]:
     """Those that are live, and those that have ended."""
-    live: list[Target] = []
-    ended: list[Target] = []
-    for folder in Folder.all(state):
+    live: list[LoopRef] = []
+    ended: list[LoopRef] = []
+    for folder in StateDir.all(state):
         by_id = folder.id.startswith(word.lower())
         try:
             entry = entries.load(folder)
         except LoopcronError:
-            live += [Target(folder, None)] if by_id else []
+            live += [LoopRef(folder, None)] if by_id else []
             continue
         if entry and (by_id or name_of(Path(entry.loop)) == word):
-            (ended if entry.ended else live).append(Target(folder, Path(entry.loop)))
+            (ended if entry.ended else live).append(LoopRef(folder, Path(entry.loop)))
     return live, ended
 
 
-def known(word: str | None) -> Target:
+def known(word: str | None) -> LoopRef:
     """A loop that exists, or once did."""
     found = target(word)
     if not found.folder.path.is_dir() and not (found.path and found.path.is_file()):

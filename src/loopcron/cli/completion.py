@@ -11,8 +11,8 @@ from loopcron.entry import Entry
 from loopcron.errors import LoopcronError
 from loopcron.loop import name_of
 from loopcron.state import entries, home
-from loopcron.state.home import Folder
-from loopcron.text import one_line, printable
+from loopcron.state.home import StateDir
+from loopcron.util.text import one_line, printable
 
 _LOOPS = ("loop", "loops", "words")
 
@@ -62,7 +62,7 @@ def _entries(begun: str) -> dict[str, str]:
     """Each by its name, or by its id where the name will not do or an id has been begun. No scheduler is asked."""
     live: list[Entry] = []
     with contextlib.suppress(OSError):
-        for folder in Folder.all(home.default()):
+        for folder in StateDir.all(home.default()):
             with contextlib.suppress(LoopcronError):
                 live += filter(None, [entries.live(folder)])
     names = [name_of(Path(entry.loop)) for entry in live]

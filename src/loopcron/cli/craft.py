@@ -13,10 +13,10 @@ from loopcron.cli import advice, common
 from loopcron.cli.lint import report
 from loopcron.errors import LoopcronError
 from loopcron.loop import locate
-from loopcron.text import clip, one_line, printable
+from loopcron.util.text import clip, one_line, printable
 
 if TYPE_CHECKING:
-    from loopcron.design.craft import Draft
+    from loopcron.authoring.craft import Draft
 
 T = TypeVar("T")
 
@@ -26,29 +26,30 @@ T = TypeVar("T")
 @click.option("--to", metavar="FILE", help="The loop file to write. Default: loop.toml.")
 @click.option("--no-model", is_flag=True, help="Ask no model, even with a WISH.")
 @advice.model_options
-def craft_command(wish: str | None, to: str | None, no_model: bool, agent: str | None, usd: float) -> None:
+def craft_command(options: str | None, to: str | None, no_model: bool, agent: str | None, usd: float) -> None:
     """Design a loop in an interview, or let a model draft it from a wish."""
-    from loopcron import loopfile, starter
-    from loopcron.design import ask, craft, lint, show
+    from loopcron import config
+    from loopcron.authoring import adviser, craft, lint, show
+    from loopcron.config import starter
 
     path = _free(locate(to), named=bool(to))
-    workspace = loopfile.parse(craft.Draft("-").text(), path).workspace
-    agent, wish = agent or ask.ready_agent(workspace), (wish or "").strip()
-    if wish and agent and not no_model:
-        with advice.asking(who := ask.adviser(workspace, agent, usd)) as (stop, emit):
-            draft = craft.by_model(who, wish, path, stop, emit)
+    workspace = config.parse(craft.Draft("-").text(), path).workspace
+    agent, options = agent or adviser.ready_agent(workspace), (options or "").strip()
+    if options and agent and not no_model:
+        with advice.asking(who := adviser.adviser(workspace, agent, usd)) as (stop, emit):
+            draft = craft.by_model(who, options, path, stop, emit)
         common.say(f"\nThe model's draft. None of its checks has been run.\n\n{draft.text()}")
         draft = draft._replace(network=draft.network and _yes("It asks for the network. Allow that?"))
         draft = _tried(draft, path)
     else:
-        if wish and not no_model:
+        if options and not no_model:
             common.say("No model is ready, so this is an interview.")
         common.say("Enter takes the answer in [brackets]. Ctrl-C leaves, and writes nothing.")
-        draft = craft.Draft(wish, agent=agent or "anthropic")
+        draft = craft.Draft(options, agent=agent or "anthropic")
         for step in (_outcome, _proof, _scope, _tried, _stopping):
             draft = step(draft, path)
     text = draft.text()
-    loop = loopfile.parse(text, path)
+    loop = config.parse(text, path)
     common.say(f"\n{show.terminal(show.outline(loop, draft.schedule), common.wrapped)}\n\n# {path}\n{text}")
     if found := lint.findings(loop, text, draft.schedule):
         report(found)
@@ -80,7 +81,7 @@ def _outcome(draft: "Draft", path: Path) -> "Draft":
 
 
 def _proof(draft: "Draft", path: Path) -> "Draft":
-    from loopcron.design import project
+    from loopcron.authoring import project
 
     common.say("\nProof")
     offered = project.checks(path.parent)
@@ -102,13 +103,13 @@ def _proof(draft: "Draft", path: Path) -> "Draft":
 
 
 def _scope(draft: "Draft", path: Path) -> "Draft":
-    from loopcron import loopfile
-    from loopcron.design.lint.suites import test_files
+    from loopcron import config
+    from loopcron.authoring.lint.suites import test_files
 
     def globs(answer: str) -> "Draft":
         names = (name.strip() for name in answer.split("," if "," in answer else None))
         made = draft._replace(protect=tuple(name for name in names if name and answer.lower() != "none"))
-        loopfile.parse(made.text(), path)
+        config.parse(made.text(), path)
         return made
 
     common.say("\nScope")
@@ -118,7 +119,7 @@ def _scope(draft: "Draft", path: Path) -> "Draft":
 
 
 def _tried(draft: "Draft", path: Path) -> "Draft":
-    from loopcron.design import craft
+    from loopcron.authoring import craft
 
     kept = []
     for check in draft.checks:
@@ -138,7 +139,7 @@ def _tried(draft: "Draft", path: Path) -> "Draft":
 
 
 def _stopping(draft: "Draft", path: Path) -> "Draft":
-    from loopcron import schedule
+    from loopcron.scheduler import schedule
 
     def number(shape: str, wanted: str) -> Callable[[str], float]:
         def read(answer: str) -> float:
@@ -164,7 +165,7 @@ def _stopping(draft: "Draft", path: Path) -> "Draft":
 
 
 def _no_secret(answer: str) -> str:
-    from loopcron.design.lint import secret_in
+    from loopcron.authoring.lint import secret_in
 
     if what := secret_in(answer):
         raise LoopcronError(f"That seems to hold {what}, which does not belong in a loop file. Write $NAME instead.")

@@ -6,10 +6,10 @@ import click
 
 from loopcron.cli import advice, common
 from loopcron.errors import LoopcronError
-from loopcron.text import count, naming, some
+from loopcron.util.text import count, naming, some
 
 if TYPE_CHECKING:
-    from loopcron.design.debrief import Diagnosis
+    from loopcron.authoring.debrief import Diagnosis
 
 
 @click.command("debrief", epilog="Example: loopcron debrief brief")
@@ -20,8 +20,8 @@ if TYPE_CHECKING:
 @common.json_option
 def debrief_command(loop: str | None, most: int, deep: bool, agent: str | None, usd: float, as_json: bool) -> None:
     """Say why runs failed, and recommend one change."""
+    from loopcron.authoring import debrief
     from loopcron.cli.history import named_chore
-    from loopcron.design import debrief
 
     chore = named_chore(loop)
     if not (found := debrief.receipts(chore, most)):
@@ -30,11 +30,11 @@ def debrief_command(loop: str | None, most: int, deep: bool, agent: str | None, 
         )
     causes = debrief.diagnose(found)
     if deep and causes and chore.path:
-        from loopcron import loopfile
-        from loopcron.design import ask
+        from loopcron import config
+        from loopcron.authoring import adviser
 
-        definition = loopfile.load(chore.path)
-        with advice.asking(who := ask.adviser(definition.workspace, agent, usd, definition)) as (stop, emit):
+        definition = config.load(chore.path)
+        with advice.asking(who := adviser.adviser(definition.workspace, agent, usd, definition)) as (stop, emit):
             causes = [debrief.by_model(who, found, stop, emit)]
     runs, met = [int(each.line.run or 0) for each in found], sum(each.line.outcome == "met" for each in found)
     missed, edited = debrief.missed(chore, found), debrief.edited_since(chore, found)

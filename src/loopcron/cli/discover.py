@@ -9,10 +9,10 @@ import click
 
 from loopcron.cli import common
 from loopcron.errors import LoopcronError
-from loopcron.text import count, one_line
+from loopcron.util.text import count, one_line
 
 if TYPE_CHECKING:
-    from loopcron.design.discover import Candidate
+    from loopcron.authoring.discover import Candidate
 
 _MOST, _MOST_SIGNS = 8, 4
 
@@ -28,7 +28,7 @@ _MOST, _MOST_SIGNS = 8, 4
 @common.json_option
 def discover_command(folder: Path, transcripts: tuple[Path, ...], as_json: bool) -> None:
     """Find repeated work that could be a loop."""
-    from loopcron.design.discover import candidates, sources
+    from loopcron.authoring.discover import candidates, sources
 
     files = sources.transcript_files(transcripts)
     readers: dict[str, Callable[[], Iterable[sources.Sign]]] = {
@@ -68,11 +68,11 @@ def discover_command(folder: Path, transcripts: tuple[Path, ...], as_json: bool)
 
 
 def _as_json(each: "Candidate") -> dict[str, object]:
-    return {"wish": each.wish, "times": each.times, "evidence": [sign._asdict() for sign in each.evidence]}
+    return {"wish": each.options, "times": each.times, "evidence": [sign._asdict() for sign in each.evidence]}
 
 
 def _describe(each: "Candidate", standing: str) -> None:
-    common.say(f"\n{one_line(each.wish, 70)} ({standing})")
+    common.say(f"\n{one_line(each.options, 70)} ({standing})")
     firsts = {sign.source: sign for sign in reversed(each.evidence)}.values()
     shown = list(dict.fromkeys([*firsts, *each.evidence]))[: max(_MOST_SIGNS, len(firsts))]
     for sign in sorted(shown, key=each.evidence.index):
@@ -80,4 +80,4 @@ def _describe(each: "Candidate", standing: str) -> None:
     if len(each.evidence) > len(shown):
         common.say(f"  and {len(each.evidence) - len(shown)} more")
     if each.repeated:
-        common.say(f"  $ loopcron craft {shlex.quote(each.wish.lstrip('- '))}")
+        common.say(f"  $ loopcron craft {shlex.quote(each.options.lstrip('- '))}")

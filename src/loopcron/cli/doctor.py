@@ -10,17 +10,17 @@ import click
 from loopcron.cli import common
 from loopcron.errors import EXIT_CODES, LoopcronError, explain
 from loopcron.state import entries, home
-from loopcron.text import count
+from loopcron.util.text import count
 
 if TYPE_CHECKING:
-    from loopcron.doctor import Finding
-    from loopcron.scheduling.listing import Row
+    from loopcron.doctor import DoctorFinding
+    from loopcron.scheduler.listing import EntryRow
 
 
 class _Subject(NamedTuple):
     id: str | None
     name: str
-    findings: list["Finding"]
+    findings: list["DoctorFinding"]
 
 
 @click.command("doctor", epilog="Example: loopcron doctor --fix")
@@ -53,11 +53,11 @@ def doctor_command(loop: str | None, fix: bool, test_alerts: bool, inside: bool,
                 why = f" It could not be reinstalled: {explain(problem)}"
                 failures[row.id] = why, command_in(why, outside.add_command(row.entry))
 
-    def examine(row: "Row") -> _Subject:
+    def examine(row: "EntryRow") -> _Subject:
         found = outside.examine(row, state, test_alerts=test_alerts)
         if row.id in failures:
-            why, mend = failures[row.id]
-            found = [f._replace(text=f.text + why, mend=mend) if f.mend == outside.FIX else f for f in found]
+            why, fix = failures[row.id]
+            found = [f._replace(text=f.text + why, fix=fix) if f.fix == outside.FIX else f for f in found]
         # The last run and the look inside may find the same. The second knows the better mend.
         return _Subject(row.id, row.name, list({finding.text: finding for finding in found}.values()))
 
@@ -70,13 +70,13 @@ def doctor_command(loop: str | None, fix: bool, test_alerts: bool, inside: bool,
     return _report(subjects, fixed, as_json)
 
 
-def _rows(named: common.Target | None) -> list["Row"]:
-    from loopcron.scheduling import listing
+def _rows(named: common.LoopRef | None) -> list["EntryRow"]:
+    from loopcron.scheduler import listing
 
     return listing.rows(home.default(), time.time(), id=named.folder.id if named else None)
 
 
-def _answer(found: common.Target, test_alerts: bool) -> int:
+def _answer(found: common.LoopRef, test_alerts: bool) -> int:
     """To the `doctor` that started this one as a firing."""
     from loopcron.doctor import inside
 
@@ -88,18 +88,18 @@ def _answer(found: common.Target, test_alerts: bool) -> int:
     return 0
 
 
-def _unscheduled(found: common.Target, path: Path, test_alerts: bool) -> _Subject:
+def _unscheduled(found: common.LoopRef, path: Path, test_alerts: bool) -> _Subject:
     """It runs by hand, so this shell is its environment."""
     import re
 
     from loopcron.doctor import inside
 
     findings = inside.examine(path, found.folder, os.environ, test_alerts=test_alerts)
-    exported = [f._replace(mend=re.sub(r"loopcron env set (\w+).*", r"export \1=...", f.mend)) for f in findings]
+    exported = [f._replace(fix=re.sub(r"loopcron env set (\w+).*", r"export \1=...", f.fix)) for f in findings]
     return _Subject(None, f"{found.name} (not scheduled)", exported)
 
 
-def _report(subjects: list[_Subject], fixed: list["Row"], as_json: bool) -> int:
+def _report(subjects: list[_Subject], fixed: list["EntryRow"], as_json: bool) -> int:
     found = [{"entry": s.id, "name": s.name, **finding._asdict()} for s in subjects for finding in s.findings]
     faults = sum(finding["level"] == "fault" for finding in found)
     if as_json:
@@ -111,6 +111,6 @@ def _report(subjects: list[_Subject], fixed: list["Row"], as_json: bool) -> int:
     for id, name, findings in subjects:
         common.say(f"{name}{f' ({id})' if id and id != name else ''}{':' if findings else ': ok'}")
         for finding in findings:
-            common.field(finding.level, f"{common.wrapped(finding.text, 12)}\n$ {finding.mend}")
+            common.field(finding.level, f"{common.wrapped(finding.text, 12)}\n$ {finding.fix}")
     common.say(f"{count(faults, 'fault')} found." if faults else "No faults found." if subjects else "No entries.")
     return EXIT_CODES["error"] if faults else 0

@@ -5,13 +5,12 @@ import time
 
 import click
 
-from loopcron import remote
 from loopcron.cli import common
 from loopcron.entry import BY_PERSON, Pause
 from loopcron.errors import LoopcronError
-from loopcron.state import entries, home, owner
-from loopcron.state.home import Folder
-from loopcron.text import naming
+from loopcron.state import entries, home, owner, remote
+from loopcron.state.home import StateDir
+from loopcron.util.text import naming
 
 _entry_argument = click.argument("entry", metavar="[ID]", required=False)
 
@@ -23,7 +22,7 @@ _entry_argument = click.argument("entry", metavar="[ID]", required=False)
 def remove_command(entry: str, forget: bool, as_json: bool) -> None:
     """Take an entry out of its scheduler. Its files and history stay."""
     from loopcron import backend
-    from loopcron.scheduling import removal
+    from loopcron.scheduler import removal
 
     try:
         found = common.target(entry)
@@ -32,7 +31,7 @@ def remove_command(entry: str, forget: bool, as_json: bool) -> None:
     except LoopcronError:
         if not (re.fullmatch(r"[0-9a-f]{10}", entry) and backend.holding(entry, home.default())):
             raise
-        found = common.Target(Folder(home.default(), entry), None)
+        found = common.LoopRef(StateDir(home.default(), entry), None)
     (removal.forget if forget else removal.remove)(found.folder, time.time())
     text = f"Removed {found.name} ({found.folder.id})."
     if forget:
@@ -98,7 +97,7 @@ def stop_command(loop: str | None, as_json: bool) -> None:
         common.say(f"Stopped {found.name} ({where})." if stopped else f"{found.name} is not running.")
 
 
-def _report(found: common.Target, state: str, text: str, as_json: bool) -> None:
+def _report(found: common.LoopRef, state: str, text: str, as_json: bool) -> None:
     if as_json:
         common.print_json({"id": found.folder.id, "loop": found.path and str(found.path), "state": state})
     else:

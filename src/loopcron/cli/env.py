@@ -11,8 +11,8 @@ from loopcron.cli import common
 from loopcron.errors import LoopcronError
 from loopcron.loop import name_of
 from loopcron.state import entries, home
-from loopcron.state.home import Folder
-from loopcron.text import some
+from loopcron.state.home import StateDir
+from loopcron.util.text import some
 
 
 @click.command("env", epilog="Example: loopcron env set ANTHROPIC_API_KEY")
@@ -26,9 +26,9 @@ def env_command(action: str, name: str | None, entry: str | None, as_json: bool)
     Values are never shown. `set NAME` changes every entry that keeps or needs NAME. It takes the value from a pipe, or
     else from this shell's variable of that name, or else asks for it.
     """
-    from loopcron.scheduling import variables
+    from loopcron.scheduler import variables
 
-    folders = [common.target(entry).folder] if entry else Folder.all(home.default())
+    folders = [common.target(entry).folder] if entry else StateDir.all(home.default())
     paths = {folder: Path(live.loop) for folder in folders if (live := entries.live(folder))}
     paths = dict(sorted(paths.items(), key=lambda each: name_of(each[1])))
     if entry and not paths:

@@ -6,12 +6,12 @@ from typing import Any
 
 import click
 
-from loopcron import remote
 from loopcron.cli import common
 from loopcron.entry import Entry
 from loopcron.errors import LoopcronError
-from loopcron.state.home import Folder
-from loopcron.text import printable
+from loopcron.state import remote
+from loopcron.state.home import StateDir
+from loopcron.util.text import printable
 
 
 def where_it_lives(command: click.Command) -> click.Command:
@@ -47,8 +47,8 @@ def where_it_lives(command: click.Command) -> click.Command:
     return forwarding
 
 
-def _there(command: click.Command, given: dict[str, Any], folder: Folder, entry: Entry) -> int:
-    from loopcron.scheduling.listing import staleness
+def _there(command: click.Command, given: dict[str, Any], folder: StateDir, entry: Entry) -> int:
+    from loopcron.scheduler.listing import staleness
 
     scheduler = remote.backend_of(entry)
 

@@ -13,8 +13,8 @@ from loopcron.cli import common
 from loopcron.errors import LoopcronError
 from loopcron.loop import locate
 from loopcron.state import home
-from loopcron.state.home import Folder
-from loopcron.text import some
+from loopcron.state.home import StateDir
+from loopcron.util.text import some
 
 if TYPE_CHECKING:
     from loopcron.report.chores import Chore
@@ -104,7 +104,7 @@ def _show(chore: "Chore", record: dict[str, Any], before: dict[str, Any]) -> Non
     from loopcron import events
     from loopcron.cli.progress import describe
     from loopcron.report import lines, receipt
-    from loopcron.text import one_line
+    from loopcron.util.text import one_line
 
     if not (event := receipt.event_from(record)):
         return
@@ -134,14 +134,14 @@ def _split(words: tuple[str, ...]) -> tuple[str | None, str | None]:
     is_run = last == "last" or (last.isascii() and last.isdecimal() and len(last) < 19)
     if len(words) > 2 or (len(words) == 2 and not is_run):
         raise click.UsageError('Give a loop, a run, or both in that order. A run is a number, or "last".')
-    if not is_run or (len(words) == 1 and Folder(home.default(), last).path.is_dir()):
+    if not is_run or (len(words) == 1 and StateDir(home.default(), last).path.is_dir()):
         return last or None, None
     return words[0] if len(words) == 2 else None, last if last == "last" else str(int(last))
 
 
 def _outside(loop: str | None) -> bool:
     path = locate(None)
-    return loop is None and not path.exists() and not Folder.of(home.default(), path).path.is_dir()
+    return loop is None and not path.exists() and not StateDir.of(home.default(), path).path.is_dir()
 
 
 def named_chore(word: str | None) -> "Chore":
@@ -151,7 +151,7 @@ def named_chore(word: str | None) -> "Chore":
     try:
         found = common.known(word)
     except LoopcronError:
-        others = (Chore(folder) for folder in Folder.all(home.default()))
+        others = (Chore(folder) for folder in StateDir.all(home.default()))
         matches = [each for each in others if word and (each.name == word or each.id.startswith(word))]
         if not matches:
             raise
@@ -163,7 +163,7 @@ def all_chores() -> list["Chore"]:
     from loopcron.report import chores
 
     problems: dict[str, str] = {}
-    found = click.get_current_context().with_resource(chores.opened(Folder.all(home.default()), problems))
+    found = click.get_current_context().with_resource(chores.opened(StateDir.all(home.default()), problems))
     for chore in found:
         if chore.id in problems:
             common.warn(f"{chore.name}: its history could not be fetched. {problems[chore.id]}")

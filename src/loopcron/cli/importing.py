@@ -11,10 +11,10 @@ import click
 
 from loopcron.cli import common
 from loopcron.errors import LoopcronError
-from loopcron.text import count, one_line, printable, some
+from loopcron.util.text import count, one_line, printable, some
 
 if TYPE_CHECKING:
-    from loopcron.formats.recipe import Blank, Recipe
+    from loopcron.authoring.formats.recipe import Blank, Recipe
 
 
 def _grant(recipe: "Recipe", settings: list[str]) -> bool:
@@ -42,17 +42,17 @@ def import_command(source: str, names: tuple[str, ...], into: Path, dry_run: boo
 
     SOURCE is a path or a URL. NAMES picks some of its loops. Each works in this folder, wherever its file goes.
     """
-    from loopcron import loopfile
-    from loopcron.design.catalog import adapting, shelves
-    from loopcron.formats import reading
+    from loopcron import config
+    from loopcron.authoring.catalog import adapting, sources
+    from loopcron.authoring.formats import reading
 
     recipes, problems = reading.read(source)
     here, into = Path.cwd().resolve(), into.resolve()
     workspace = here if into.is_relative_to(here) else into
     if workspace.is_dir():
-        loopfile.build({"goal": "-"}, workspace / "loop.toml")  # refuses the home folder once, and not for each loop
+        config.build({"goal": "-"}, workspace / "loop.toml")  # refuses the home folder once, and not for each loop
     made, failed = [], not recipes
-    for recipe in [shelves.find(name, recipes) for name in dict.fromkeys(names)] or recipes:
+    for recipe in [sources.find(name, recipes) for name in dict.fromkeys(names)] or recipes:
         path = into / f"{recipe.name}.toml"
         try:
             if os.path.lexists(path):
@@ -92,11 +92,11 @@ def import_command(source: str, names: tuple[str, ...], into: Path, dry_run: boo
 
 
 def init_from(name: str, path: Path, catalogs: Sequence[str], settings: Sequence[str], agent: str) -> None:
-    from loopcron.design.catalog import adapting, shelves
+    from loopcron.authoring.catalog import adapting, sources
 
     if os.path.lexists(path):
         raise LoopcronError(f"{path} already exists, and was left as it is. Name another file, such as b.toml.")
-    recipe = shelves.find(name, shelves.everything(path.parent, catalogs).recipes)
+    recipe = sources.find(name, sources.everything(path.parent, catalogs).recipes)
     blanks = adapting.blanks(recipe)
     answers = dict(_answer(setting, blanks) for setting in settings)
     for blank in blanks:

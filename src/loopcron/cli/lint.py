@@ -10,10 +10,10 @@ import click
 from loopcron.cli import advice, common
 from loopcron.loop import locate
 from loopcron.state import entries
-from loopcron.text import count
+from loopcron.util.text import count
 
 if TYPE_CHECKING:
-    from loopcron.design.lint import Finding
+    from loopcron.authoring.lint import Finding
 
 schedule_option = click.option("--schedule", help="The schedule to reckon with. Default: that of the loop's entry.")
 
@@ -29,16 +29,16 @@ def lint_command(
     loop: str | None, strict: bool, deep: bool, schedule: str | None, agent: str | None, usd: float, as_json: bool
 ) -> int:
     """Find faults in a loop's design, before they cost money."""
-    from loopcron import loopfile
-    from loopcron.design import lint
+    from loopcron import config
+    from loopcron.authoring import lint
 
     path, schedule = path_and_schedule(loop, schedule)
-    definition, made = loopfile.load(path), None
+    definition, made = config.load(path), None
     found = lint.findings(definition, None, schedule)
     if deep:
-        from loopcron.design import ask, audit
+        from loopcron.authoring import adviser, audit
 
-        with advice.asking(who := ask.adviser(definition.workspace, agent, usd, definition)) as (stop, emit):
+        with advice.asking(who := adviser.adviser(definition.workspace, agent, usd, definition)) as (stop, emit):
             made = audit.audit(who, definition, found, schedule, stop, emit)
         found = [*found, *made.findings]
     if as_json:
@@ -63,7 +63,7 @@ def path_and_schedule(word: str | None, schedule: str | None) -> tuple[Path, str
 def report(found: Sequence["Finding"]) -> None:
     for finding in found:
         common.say(f"{finding.place}: {finding.level} [{finding.code}]")
-        for text in (finding.message, f"Mend: {finding.mend}"):
+        for text in (finding.message, f"Mend: {finding.fix}"):
             common.say("  " + common.wrapped(text, 2).replace("\n", "\n  "))
     warnings = sum(finding.level == "warning" for finding in found)
     parts = [count(warnings, "warning")] if warnings else []

@@ -8,11 +8,11 @@ import click
 
 from loopcron.cli import common
 from loopcron.state import home
-from loopcron.text import dollars, one_line
-from loopcron.times import DAY, duration, local, zone_named
+from loopcron.util.text import dollars, one_line
+from loopcron.util.times import DAY, duration, local, zone_named
 
 if TYPE_CHECKING:
-    from loopcron.scheduling.listing import Row
+    from loopcron.scheduler.listing import EntryRow
 
 _HEAD = ("ID", "NAME", "SCHEDULE", "NEXT", "LAST", "24H", "STATE")
 
@@ -23,7 +23,7 @@ _HEAD = ("ID", "NAME", "SCHEDULE", "NEXT", "LAST", "24H", "STATE")
 @common.json_option
 def list_command(ended: bool, backend: str | None, as_json: bool) -> None:
     """Show every entry and how it is doing."""
-    from loopcron.scheduling import listing
+    from loopcron.scheduler import listing
 
     now = time.time()
     every = listing.rows(home.default(), now, ended=True, only=backend)
@@ -43,7 +43,7 @@ def list_command(ended: bool, backend: str | None, as_json: bool) -> None:
         common.say("\n" + "\n".join(common.wrapped(text, 2).replace("\n", "\n  ") for text in details))
 
 
-def _cells(row: "Row", now: float) -> tuple[str, ...]:
+def _cells(row: "EntryRow", now: float) -> tuple[str, ...]:
     entry, state = row.entry, row.snapshot
     following = outcome = spend = "-"
     if entry and row.next:

@@ -13,8 +13,8 @@ import click
 from loopcron import events
 from loopcron.cli import common, footer
 from loopcron.events import Emit, Event
-from loopcron.text import clip, count, dollars, naming, one_line, printable, some
-from loopcron.times import duration
+from loopcron.util.text import clip, count, dollars, naming, one_line, printable, some
+from loopcron.util.times import duration
 
 Line = tuple[str, str]
 """Text, and its style on a terminal."""

@@ -23,7 +23,7 @@ DEFAULT_FILE = "report.html"
 def report_command(loops: tuple[str, ...], output: str | None, days: int, show: bool, as_json: bool) -> None:
     """Write one HTML page of every chore's outcomes, spend and receipts."""
     from loopcron.report.page import Page
-    from loopcron.scheduling import listing
+    from loopcron.scheduler import listing
 
     if output == "-" and (show or as_json):
         raise click.UsageError("-o - prints the page, so it goes with neither --open nor --json.")

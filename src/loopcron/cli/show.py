@@ -17,13 +17,13 @@ def show_command(
     loop: str | None, mermaid: bool, markdown: bool, prompt: bool, schedule: str | None, as_json: bool
 ) -> None:
     """Draw a loop: its stages, gates, limits and worst-case spend."""
-    from loopcron import loopfile
-    from loopcron.design import show
+    from loopcron import config
+    from loopcron.authoring import show
 
     if mermaid + markdown + prompt + as_json > 1:
         raise click.UsageError("Choose one of --mermaid, --markdown, --prompt and --json.")
     path, schedule = path_and_schedule(loop, schedule)
-    drawn = show.outline(definition := loopfile.load(path), schedule)
+    drawn = show.outline(definition := config.load(path), schedule)
     if as_json:
         from loopcron.state.files import plain
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import click
 
+from loopcron.authoring import skill
 from loopcron.cli import common
-from loopcron.design import skill
 
 _WORDS = {"written": "Wrote", "current": "Up to date:", "differs": "Left as it is, since it differs:"}
 

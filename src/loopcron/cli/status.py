@@ -7,10 +7,10 @@ from typing import Any
 import click
 
 from loopcron.cli import common
-from loopcron.remote import Copy
 from loopcron.state import snapshot
-from loopcron.status import status_of
-from loopcron.text import clip, count, dollars, naming
+from loopcron.state.remote import RemoteCopy
+from loopcron.state.status import status_of
+from loopcron.util.text import clip, count, dollars, naming
 
 
 @click.command("status", epilog="Example: loopcron status brief --json")
@@ -21,7 +21,7 @@ def status_command(loop: str | None, as_json: bool) -> None:
     found = common.known(loop)
     state = found.state()
     status = status_of(state, time.time())
-    if isinstance(state, Copy) and state.holder:
+    if isinstance(state, RemoteCopy) and state.holder:
         alive = state.holder.alive
         status |= {
             "running": alive,

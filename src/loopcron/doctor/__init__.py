@@ -11,11 +11,11 @@ from typing import Literal, NamedTuple
 LEAST_ROOM = 100_000_000
 
 
-class Finding(NamedTuple):
+class DoctorFinding(NamedTuple):
     level: Literal["fault", "note"]
     check: str
     text: str
-    mend: str
+    fix: str
 
 
 def command_in(text: str, otherwise: str) -> str:
@@ -28,10 +28,10 @@ def editing(path: Path | str) -> str:
     return f"${{EDITOR:-vi}} {shlex.quote(str(path))}"
 
 
-def disk(path: Path) -> Iterator[Finding]:
+def disk(path: Path) -> Iterator[DoctorFinding]:
     there = next(each for each in (path, *path.parents) if each.exists())
     quoted, free = shlex.quote(str(there)), shutil.disk_usage(there).free
     if free < LEAST_ROOM:
-        yield Finding("fault", "disk", f"The disk of {there} has {free // 10**6} MB left.", f"du -xhd1 {quoted}")
+        yield DoctorFinding("fault", "disk", f"The disk of {there} has {free // 10**6} MB left.", f"du -xhd1 {quoted}")
     if not os.access(there, os.W_OK):
-        yield Finding("fault", "disk", f"{there} cannot be written.", f"chmod u+rwx {quoted}")
+        yield DoctorFinding("fault", "disk", f"{there} cannot be written.", f"chmod u+rwx {quoted}")

@@ -7,35 +7,35 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
-from loopcron import loopfile
+from loopcron import config
 from loopcron.agents.access import access_for
 from loopcron.alerts import preview, targets
-from loopcron.context import Context
-from loopcron.doctor import Finding, command_in, disk, editing
+from loopcron.doctor import DoctorFinding, command_in, disk, editing
 from loopcron.errors import Blocked, LoopcronError, explain
 from loopcron.gate import consent
-from loopcron.loop import Command, Loop, Permissions
-from loopcron.scheduling import rehearsal
-from loopcron.state.home import Folder
-from loopcron.stop import Stop
-from loopcron.times import local
+from loopcron.loop import Command, LoopConfig, Permissions
+from loopcron.runtime.context import Context
+from loopcron.scheduler import preflight
+from loopcron.state.home import StateDir
+from loopcron.util.stop import Stop
+from loopcron.util.times import local
 from loopcron.workspace import guard, scripts
 
 _CHANGES_LOOKUP = r"\|\||PATH|\(\s*\)|<<|\b(?:source|alias|eval|if|case)\b|(?:^|[\n;&({])\s*\.\s"
 """After one of these in a shell line, only running it would show which programs it needs."""
 
 
-def examine(path: Path, folder: Folder, environ: Mapping[str, str], *, test_alerts: bool) -> list[Finding]:
+def examine(path: Path, folder: StateDir, environ: Mapping[str, str], *, test_alerts: bool) -> list[DoctorFinding]:
     edit = editing(path)
     try:
         guard.require_approved(folder)
-        loop = loopfile.load(path)
+        loop = config.load(path)
         guard.review_others(folder, loop)
         patient = _Loop(loop, Context(loop, folder, environ, local(time.time()), stop=Stop(), trial=True), edit)
     except (LoopcronError, OSError) as problem:
         text = str(explain(problem))
-        return [Finding("fault", "loop", text, f"loopcron approve {folder.id}" if "approve`" in text else edit)]
-    checks: dict[str, Callable[[], Iterator[Finding]]] = {
+        return [DoctorFinding("fault", "loop", text, f"loopcron approve {folder.id}" if "approve`" in text else edit)]
+    checks: dict[str, Callable[[], Iterator[DoctorFinding]]] = {
         "key": patient.variables,
         "agent": patient.agents,
         "consent": patient.consent,
@@ -44,36 +44,36 @@ def examine(path: Path, folder: Folder, environ: Mapping[str, str], *, test_aler
         "disk": lambda: disk(loop.workspace),
         "alerts": lambda: patient.alerts(send=test_alerts),
     }
-    found: list[Finding] = []
+    found: list[DoctorFinding] = []
     for name, check in checks.items():
         try:
             found += check()  # which keeps those that came before an error
         except (LoopcronError, OSError) as problem:
             text = str(explain(problem))
-            found.append(Finding("fault", name, text, command_in(text, edit)))
-    return list(dict.fromkeys(each._replace(text=patient.context.redact(each.text)) for each in found))
+            found.append(DoctorFinding("fault", name, text, command_in(text, edit)))
+    return list(dict.fromkeys(each._replace(text=patient.context.redact_known(each.text)) for each in found))
 
 
 class _Loop:
-    def __init__(self, loop: Loop, context: Context, edit: str) -> None:
+    def __init__(self, loop: LoopConfig, context: Context, edit: str) -> None:
         self.loop, self.context, self._edit, self._environ = loop, context, edit, context.environ
         self._new_path = f"loopcron env set PATH --entry {context.folder.id}"
 
-    def variables(self) -> Iterator[Finding]:
+    def variables(self) -> Iterator[DoctorFinding]:
         for name in (*self.loop.env, *self.loop.notify.variables, *self.loop.server_variables):
             if name not in self._environ:
-                mend = f"loopcron env set {name} --entry {self.context.folder.id}"
-                yield Finding("fault", "key", f"The loop needs {name}, which is not set for it.", mend)
+                fix = f"loopcron env set {name} --entry {self.context.folder.id}"
+                yield DoctorFinding("fault", "key", f"The loop needs {name}, which is not set for it.", fix)
 
-    def agents(self) -> Iterator[Finding]:
+    def agents(self) -> Iterator[DoctorFinding]:
         asked = set()
         for role in self.loop.roles:
             try:
-                rehearsal.require_agents(self.loop, [role], self.context.folder, self._environ, self.context.due)
+                preflight.require_agents(self.loop, [role], self.context.folder, self._environ, self.context.due)
             except LoopcronError as problem:
                 lacks_program = isinstance(problem, Blocked) and "program" in str(problem)
-                mend = command_in(str(problem), self._new_path if lacks_program else self._edit)
-                yield Finding("fault", "agent", str(problem), mend)
+                fix = command_in(str(problem), self._new_path if lacks_program else self._edit)
+                yield DoctorFinding("fault", "agent", str(problem), fix)
                 continue
             if role.agent == "anthropic" and not role.base_url and (role.model, role.api_key_env) not in asked:
                 from loopcron.doctor import models
@@ -81,13 +81,13 @@ class _Loop:
                 asked.add((role.model, role.api_key_env))
                 yield from models.examine(role.model, access_for(role, self._environ), self._environ, self._edit)
 
-    def consent(self) -> Iterator[Finding]:
+    def consent(self) -> Iterator[DoctorFinding]:
         try:
             consent.gather(self.loop, consent.granted(self.context.folder), None, time.time())
         except Blocked as problem:
-            yield Finding("fault", "consent", str(problem), self._edit)
+            yield DoctorFinding("fault", "consent", str(problem), self._edit)
 
-    def programs(self) -> Iterator[Finding]:
+    def programs(self) -> Iterator[DoctorFinding]:
         loop = self.loop
         commands = [check.run for stage in loop.stages for check in stage.checks]
         commands += [*(source.run for source in loop.context), *(server.command for server in loop.servers)]
@@ -96,7 +96,7 @@ class _Loop:
         for program in dict.fromkeys(name for command in commands if command for name in _needed_by(command)):
             if not self._resolves(program):
                 text = f"{program} is not on the PATH that the loop runs with. Install it, or give it this shell's."
-                yield Finding("fault", "program", text, self._new_path)
+                yield DoctorFinding("fault", "program", text, self._new_path)
 
     def _resolves(self, program: str) -> bool:
         if sys.platform == "win32":
@@ -104,7 +104,7 @@ class _Loop:
         asking = ["/bin/sh", "-c", 'command -v "$1"', "sh", program]  # the shell knows its own words
         return not subprocess.run(asking, env={"PATH": self._environ.get("PATH", "")}, capture_output=True).returncode
 
-    def sandbox(self) -> Iterator[Finding]:
+    def sandbox(self) -> Iterator[DoctorFinding]:
         loop = self.loop
         checked = any(stage.sandboxed(check) for stage in loop.stages for check in stage.checks)
         wanted: set[Permissions] = {role.permissions for role in loop.roles}
@@ -118,15 +118,17 @@ class _Loop:
             by_choice = self._environ.get("LOOPCRON_SANDBOX") == "none" or sys.platform == "win32"
             why = self.context.no_sandbox()
             text = f"{'Commands cannot run' if needed else 'The agents have no shell'}. {why}."
-            yield Finding("note" if by_choice and not needed else "fault", "sandbox", text, command_in(why, self._edit))
+            yield DoctorFinding(
+                "note" if by_choice and not needed else "fault", "sandbox", text, command_in(why, self._edit)
+            )
             return
 
-    def alerts(self, *, send: bool) -> Iterator[Finding]:
+    def alerts(self, *, send: bool) -> Iterator[DoctorFinding]:
         if any(name not in self._environ for name in self.loop.notify.variables):
             return  # which is a finding already
         preview.validate(self.loop, self._environ, self.context.due)
         if send and not self.loop.notify.urls:
-            yield Finding("note", "alerts", "There is no address to test. Set `urls` under [notify].", self._edit)
+            yield DoctorFinding("note", "alerts", "There is no address to test. Set `urls` under [notify].", self._edit)
         for target in targets.of(self.loop.notify).urls if send else ():
             from loopcron.alerts import sending
             from loopcron.alerts.outbox import Message
@@ -135,7 +137,7 @@ class _Loop:
             try:
                 sending.send(target, test, self._environ, self.context.folder)
             except LoopcronError as problem:
-                yield Finding("fault", "alerts", f"The test message was not sent. {problem}", self._edit)
+                yield DoctorFinding("fault", "alerts", f"The test message was not sent. {problem}", self._edit)
 
 
 def _needed_by(command: Command) -> list[str]:

@@ -6,14 +6,14 @@ from urllib.parse import quote
 import httpx2
 
 from loopcron.agents.access import Access
-from loopcron.doctor import Finding
+from loopcron.doctor import DoctorFinding
 
 ANSWER_WITHIN = 4.0
 API_VERSION = "2026-10-21"
 """The one that the SDK sends, whose reply has `lifecycle`."""
 
 
-def examine(model: str, access: Access, environ: Mapping[str, str], edit: str) -> Iterator[Finding]:
+def examine(model: str, access: Access, environ: Mapping[str, str], edit: str) -> Iterator[DoctorFinding]:
     """Plain HTTP, as importing the SDK would take longer than all of `doctor`."""
     pairs = (line.partition(":") for line in environ.get("ANTHROPIC_CUSTOM_HEADERS", "").split("\n") if ":" in line)
     bearer = access.variable == "ANTHROPIC_AUTH_TOKEN"
@@ -31,18 +31,18 @@ def examine(model: str, access: Access, environ: Mapping[str, str], edit: str) -
         yield _unknown("the API did not answer")
         return
     if reply.status_code == 401:
-        mend = f"loopcron env set {access.variable}"
-        yield Finding("fault", "key", f"The API refuses the key in {access.variable}.", mend)
+        fix = f"loopcron env set {access.variable}"
+        yield DoctorFinding("fault", "key", f"The API refuses the key in {access.variable}.", fix)
     elif lifecycle == "retired":
-        yield Finding("fault", "model", f"{model} is retired. Name another `model`.", edit)
+        yield DoctorFinding("fault", "model", f"{model} is retired. Name another `model`.", edit)
     elif reply.status_code == 404 and f"model: {model}" in reply.text:  # a gateway may lack the whole endpoint
-        yield Finding("fault", "model", f"The API does not serve {model}. Name another `model`.", edit)
+        yield DoctorFinding("fault", "model", f"The API does not serve {model}. Name another `model`.", edit)
     elif lifecycle == "deprecated":
-        yield Finding("note", "model", f"{model} is deprecated{retires and ', and retires on ' + retires}.", edit)
+        yield DoctorFinding("note", "model", f"{model} is deprecated{retires and ', and retires on ' + retires}.", edit)
     elif not reply.is_success:
         yield _unknown(f"the API answered {reply.status_code}")
 
 
-def _unknown(why: str) -> Finding:
+def _unknown(why: str) -> DoctorFinding:
     """It names no model, so that a loop with several gets one note."""
-    return Finding("note", "model", f"Whether a model is retired is not known: {why}.", "loopcron doctor")
+    return DoctorFinding("note", "model", f"Whether a model is retired is not known: {why}.", "loopcron doctor")

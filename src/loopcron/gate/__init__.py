@@ -6,18 +6,18 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple
 
-from loopcron.agents import Agent, prompts
-from loopcron.context import Context
-from loopcron.errors import Blocked, Deferred, LoopcronError, OutOfMoney
+from loopcron.agents import AgentDriver, prompts
+from loopcron.errors import Blocked, Deferred, LoopcronError, OutOfBudget
 from loopcron.events import Checked, Notice, Reviewed, Verdict
 from loopcron.gate import council, person
 from loopcron.gate.checks import run_checks
 from loopcron.loop import Role, Stage
-from loopcron.purse import Purse
-from loopcron.state.snapshot import Question, Report, Snapshot
-from loopcron.steady import steady
-from loopcron.text import clip, count
-from loopcron.times import local
+from loopcron.runtime.budget import Budget
+from loopcron.runtime.context import Context
+from loopcron.state.snapshot import Question, RoundReport, Snapshot
+from loopcron.util.normalize_output import normalize_output
+from loopcron.util.text import clip, count
+from loopcron.util.times import local
 
 REASON_SIZE = 4_000
 REVIEWS_SIZE = 3_000
@@ -31,8 +31,10 @@ class Decision(NamedTuple):
 
 
 class Gate:
-    def __init__(self, stage: Stage, context: Context, state: Snapshot, purse: Purse, agent: Callable[[Role], Agent]):
-        self._stage, self._context, self._state, self._purse, self._agent = stage, context, state, purse, agent
+    def __init__(
+        self, stage: Stage, context: Context, state: Snapshot, budget: Budget, agent: Callable[[Role], AgentDriver]
+    ):
+        self._stage, self._context, self._state, self._budget, self._agent = stage, context, state, budget, agent
         self._only_a_person = not (stage.checks or stage.judges or stage.rubrics)
         self._checks: list[Checked] = []
 
@@ -75,7 +77,7 @@ class Gate:
         share = max(REASON_SIZE // len(failed), 400)
         lines = [f"`{c.command}` failed ({c.detail}).\n{clip(c.output.strip(), share)}".strip() for c in failed]
         alike = "\n".join(f"{check.command} {check.detail} {check.output}" for check in failed)
-        return Decision(Verdict(False, False, "\n".join(lines), "checks"), likeness_of(alike))
+        return Decision(Verdict(False, False, "\n".join(lines), "checks"), failure_signature(alike))
 
     def _by_person(self, answered: Question | None, so_far: Verdict) -> Decision:
         stage, context, state = self._stage, self._context, self._state
@@ -85,13 +87,13 @@ class Gate:
             state.question = person.question("gate", "\n".join(stage.questions), context, state, evidence)
             raise person.waiting(state.question)
         state.question = answered._replace(heard=True, due=context.due.timestamp())
-        return Decision(person.verdict_of(answered), likeness_of(answered.note))
+        return Decision(person.verdict_of(answered), failure_signature(answered.note))
 
     def _is_today(self, instant: float) -> bool:
         return local(instant, self._context.due.tzinfo).date() == self._context.due.date()
 
     @property
-    def _report(self) -> Report | None:
+    def _report(self) -> RoundReport | None:
         report = self._state.report
         return report if report and (report.pending or report.date == self._context.date) else None
 
@@ -99,7 +101,7 @@ class Gate:
     def _given(self) -> str:
         if not any(source.verify for source in self._context.loop.context):
             return ""
-        from loopcron.gate import sources
+        from loopcron.extensions import sources
 
         return sources.section(self._stage, self._context, judging=True)
 
@@ -112,25 +114,25 @@ class Gate:
         # A model words the same complaint anew each time. That matters only if the worker can change things elsewhere.
         elsewhere = stage.worker.acts_on_world or stage.worker.permissions == "bypass" or self._context.loop.writable
         models = all(self._agent(judge).metered for judge in (*stage.rubrics, *stage.judges))
-        return Decision(verdict, "judge" if models and not elsewhere else likeness_of(verdict.reason))
+        return Decision(verdict, "judge" if models and not elsewhere else failure_signature(verdict.reason))
 
     def _ask(self, judge: Role, *, reviewing: bool = False) -> Verdict:
         context, agent = self._context, self._agent(judge)
         prompt = prompts.for_judge(context.loop, self._stage, judge, context.date, self._checks, self._report)
         prompt = self._given + prompt
         if context.loop.knowledge:
-            from loopcron.knowledge import recall
+            from loopcron.extensions.knowledge import recall
 
             prompt = recall.for_judge(context) + prompt
         if not agent.metered:
             context.before_spending()
-            self._purse.note_unmetered()
+            self._budget.note_unmetered()
         if reviewing and not agent.metered:  # a program's review is whatever it prints
             return Verdict(True, False, agent.work(f"{prompts.REVIEWER}\n\n{prompt}").note.strip())
         verdict = agent.judge(f"{prompt}\n\n{prompts.REVIEWER_BY_VERDICT}" if reviewing else prompt)
         if agent.metered and not verdict.replayed:
             self._state.model_looked = context.clock()
-        return verdict._replace(reason=context.scrub(verdict.reason, REASON_SIZE))
+        return verdict._replace(reason=context.redact(verdict.reason, REASON_SIZE))
 
     def _review(self) -> None:
         """Once for each round. A review decides nothing, so one that cannot be had stops nothing."""
@@ -140,9 +142,9 @@ class Gate:
         notes = []
         for reviewer in reviewers:
             try:
-                note = context.scrub(self._ask(reviewer, reviewing=True).reason, REVIEWS_SIZE // len(reviewers))
+                note = context.redact(self._ask(reviewer, reviewing=True).reason, REVIEWS_SIZE // len(reviewers))
             except LoopcronError as problem:
-                if not isinstance(problem, Deferred | Blocked | OutOfMoney) and problem.outcome != "error":
+                if not isinstance(problem, Deferred | Blocked | OutOfBudget) and problem.outcome != "error":
                     raise
                 context.emit(Notice(f"The reviewer {reviewer.name} left no note: {problem}"))
                 continue
@@ -151,5 +153,5 @@ class Gate:
         self._state.report = report._replace(reviews=notes)
 
 
-def likeness_of(failure: str) -> str:
-    return hashlib.sha256(re.sub(_INCIDENTAL, "", steady(failure)).encode()).hexdigest()[:16]
+def failure_signature(failure: str) -> str:
+    return hashlib.sha256(re.sub(_INCIDENTAL, "", normalize_output(failure)).encode()).hexdigest()[:16]

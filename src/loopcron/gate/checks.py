@@ -7,17 +7,17 @@ import shutil
 import sys
 from collections.abc import Generator, Sequence
 
-from loopcron.context import Context
 from loopcron.errors import TRY_LATER, Blocked, Deferred
 from loopcron.events import Checked
 from loopcron.loop import Check, Stage, described, shown
-from loopcron.pycode import Code
+from loopcron.runtime.context import Context
 from loopcron.sandbox.box import Box
 from loopcron.sandbox.choice import NoSandbox
-from loopcron.sandbox.process import Result
-from loopcron.steady import steady
-from loopcron.text import clip, one_line, printable
-from loopcron.times import duration
+from loopcron.sandbox.process import ProcessResult
+from loopcron.util.normalize_output import normalize_output
+from loopcron.util.pycode import Code
+from loopcron.util.text import clip, one_line, printable
+from loopcron.util.times import duration
 from loopcron.workspace import scripts
 
 OUTPUT_SIZE = 6_000
@@ -69,13 +69,13 @@ def _run(check: Check, stage: Stage, box: Box, context: Context, noun: str, size
     timeout = check.timeout or context.loop.limits.timeout
     network = check.network or stage.worker.network
     result = box.run(check.run, timeout, network=network)
-    command, output = context.scrub(described(check)), printable(context.scrub(result.out))
+    command, output = context.redact(described(check)), printable(context.redact(result.out))
     if len(output) > size:  # where the cut falls must not depend on timings, or no verdict could be replayed
-        output = clip(steady(output), size)
+        output = clip(normalize_output(output), size)
     if result.code == TRY_LATER:
         raise Deferred(f"The {noun} `{command}` asked to be tried later. {one_line(output)}".strip())
-    if result.code and (mend := _cannot_run(check, result, box, context, after_failure=after_failure)):
-        raise Blocked(f"The {noun} `{command}` cannot run: {one_line(output[-300:], 300)}. {mend}")
+    if result.code and (fix := _cannot_run(check, result, box, context, after_failure=after_failure)):
+        raise Blocked(f"The {noun} `{command}` cannot run: {one_line(output[-300:], 300)}. {fix}")
     detail = f"timed out after {duration(timeout)}" if result.code is None else f"exit {result.code}"
     ok = result.code is not None and (check.expect == "any" or (result.code == 0) == (check.expect == "zero"))
     if ok and check.contains and check.contains not in result.out:
@@ -86,14 +86,14 @@ def _run(check: Check, stage: Stage, box: Box, context: Context, noun: str, size
 
 
 def _predicate(code: Code, context: Context) -> Checked:
-    from loopcron.rounds import holds, round_of
+    from loopcron.runtime.callbacks import holds, round_of
 
     context.stop.check()
     ok, said = holds(code.value, round_of(context))
-    return Checked(code.name, ok, "true" if ok else "false", printable(context.scrub(said, OUTPUT_SIZE)))
+    return Checked(code.name, ok, "true" if ok else "false", printable(context.redact(said, OUTPUT_SIZE)))
 
 
-def _cannot_run(check: Check, result: Result, box: Box, context: Context, *, after_failure: bool) -> str | None:
+def _cannot_run(check: Check, result: ProcessResult, box: Box, context: Context, *, after_failure: bool) -> str | None:
     """The mend, if the check failed for want of a program. One that is yet to be written or built is none."""
     loop = context.loop
     for program in scripts.programs(check.run):

@@ -5,10 +5,10 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from loopcron.errors import Blocked
-from loopcron.loop import LOOPBACK, Loop, Role, shown
+from loopcron.loop import LOOPBACK, LoopConfig, Role, shown
 from loopcron.state import files
-from loopcron.state.home import Folder, private
-from loopcron.text import some
+from loopcron.state.home import StateDir, private
+from loopcron.util.text import some
 
 Ask = Callable[[str], bool]
 
@@ -48,7 +48,7 @@ def vendor_of(role: Role) -> str | None:
     return "Anthropic" if host == "api.anthropic.com" else host
 
 
-def second_vendors(loop: Loop) -> dict[str, list[Role]]:
+def second_vendors(loop: LoopConfig) -> dict[str, list[Role]]:
     """Those that judge or review without also working. If no worker has a vendor, the first judge's is the first."""
     named = [(vendor, role) for role in loop.roles if (vendor := vendor_of(role))]
     workers = [vendor_of(stage.worker) for stage in loop.stages]
@@ -60,7 +60,7 @@ def second_vendors(loop: Loop) -> dict[str, list[Role]]:
     return found
 
 
-def granted(folder: Folder) -> dict[str, Grant]:
+def granted(folder: StateDir) -> dict[str, Grant]:
     return (files.load_hint(folder / FILE, _Grants) or _Grants({})).vendors
 
 
@@ -69,14 +69,14 @@ def member(role: Role) -> str:
     return f"{role.name} (`{shown(role.command)}`)"
 
 
-def gather(loop: Loop, known: dict[str, Grant], ask: Ask | None, now: float) -> dict[str, Grant]:
+def gather(loop: LoopConfig, known: dict[str, Grant], ask: Ask | None, now: float) -> dict[str, Grant]:
     """`known`, with every grant that the loop will need. Raises Blocked if one is refused."""
     members = {member(role): [role] for role in loop.roles if role.sends}
     return _gather({**second_vendors(loop), **members}, loop, known, ask, now)
 
 
 def _gather(
-    recipients: Mapping[str, Sequence[Role]], loop: Loop, known: dict[str, Grant], ask: Ask | None, now: float
+    recipients: Mapping[str, Sequence[Role]], loop: LoopConfig, known: dict[str, Grant], ask: Ask | None, now: float
 ) -> dict[str, Grant]:
     grants = dict(known)
     for whom, roles in recipients.items():
@@ -89,34 +89,34 @@ def _gather(
     return grants
 
 
-def _put(whom: str, roles: Sequence[Role], loop: Loop, ask: Ask | None) -> None:
+def _put(whom: str, roles: Sequence[Role], loop: LoopConfig, ask: Ask | None) -> None:
     names = some(dict.fromkeys(role.name for role in roles))
-    mend = "Answer yes when `loopcron run` or `loopcron add` asks in a terminal"
+    fix = "Answer yes when `loopcron run` or `loopcron add` asks in a terminal"
     if roles[0].sends:
         question = f"{whom} would be sent {roles[0].sends}, without what is in {', '.join(loop.redact)}."
-        refusal = f"Nothing was sent to {names}, since that needs your consent. {mend}."
+        refusal = f"Nothing was sent to {names}, since that needs your consent. {fix}."
     else:
         question = f"{names} runs at {whom}, a second vendor, and would be sent {SENDS}."
         refusal = (
-            f"Nothing was sent to {names}, since that needs your consent to share the work with {whom}. {mend}, or "
+            f"Nothing was sent to {names}, since that needs your consent to share the work with {whom}. {fix}, or "
             "write consent = true in its table."
         )
     if not (ask and ask(f"{question} Allow that for this loop?")):
         raise Blocked(refusal)
 
 
-def record(folder: Folder, grants: dict[str, Grant]) -> None:
+def record(folder: StateDir, grants: dict[str, Grant]) -> None:
     if grants != granted(folder):
         private(folder.path)
         files.save(folder / FILE, _Grants(grants))
 
 
-def require(loop: Loop, folder: Folder, ask: Ask | None, now: float) -> None:
+def require(loop: LoopConfig, folder: StateDir, ask: Ask | None, now: float) -> None:
     if vendors := second_vendors(loop):
         record(folder, _gather(vendors, loop, granted(folder), ask, now))
 
 
-def require_for(role: Role, loop: Loop, folder: Folder, ask: Ask | None, now: float) -> Grant:
+def require_for(role: Role, loop: LoopConfig, folder: StateDir, ask: Ask | None, now: float) -> Grant:
     """For a role with `sends`. That is asked only once its prompt is scrubbed, so that a leak is known by then."""
     record(folder, grants := _gather({member(role): [role]}, loop, granted(folder), ask, now))
     return grants[member(role)]

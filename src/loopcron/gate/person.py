@@ -5,20 +5,20 @@ from pathlib import Path
 from typing import Literal
 
 from loopcron.agents import prompts
-from loopcron.context import Context
 from loopcron.errors import LoopcronError, Waiting
 from loopcron.events import Verdict
-from loopcron.state.home import Folder
+from loopcron.runtime.context import Context
+from loopcron.state.home import StateDir
 from loopcron.state.snapshot import Question, Snapshot
-from loopcron.text import clip, one_line
-from loopcron.workspace.saved import Store
+from loopcron.util.text import clip, one_line
+from loopcron.workspace.undo_store import UndoStore
 
 
 def question(by: Literal["gate", "worker"], text: str, context: Context, state: Snapshot, evidence: str) -> Question:
     """A question about the work as it stands now."""
     loop = context.loop
-    without = context.survey.hidden_names() | loop.shared_names
-    files = Store(context.folder).fingerprint(loop.workspace, without)
+    without = context.scan.hidden_names() | loop.shared_names
+    files = UndoStore(context.folder).fingerprint(loop.workspace, without)
     # The count of rounds is part of it, because a round can change ignored files, which the fingerprint leaves out.
     subject = hashlib.sha256(ascii((loop.bar, state.attempt.stage, state.rounds_total)).encode()).hexdigest()[:16]
     due, evidence = context.due.timestamp(), clip(evidence, 2000)
@@ -52,12 +52,15 @@ def _word(answered: Question) -> str:
     return "approved" if answered.approved else "rejected"
 
 
-def open_question(folder: Folder, state: Snapshot) -> Question | None:
+def open_question(folder: StateDir, state: Snapshot) -> Question | None:
     """The question that awaits an answer. Raises if the work is no longer what was put up for approval."""
     asked = state.question
     if asked is None or asked.approved is not None:
         return None
-    if asked.by == "gate" and Store(folder).fingerprint(Path(asked.workspace), frozenset(asked.without)) != asked.files:
+    if (
+        asked.by == "gate"
+        and UndoStore(folder).fingerprint(Path(asked.workspace), frozenset(asked.without)) != asked.files
+    ):
         raise LoopcronError(
             f"Files in {asked.workspace} have changed since you were asked, and an answer holds only for the work "
             "that was checked. Run `loopcron run`, which checks it and asks again."

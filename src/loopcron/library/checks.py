@@ -4,8 +4,8 @@ from collections.abc import Awaitable, Callable
 from typing import Literal
 
 from loopcron.errors import LoopcronError
-from loopcron.pycode import Code
-from loopcron.rounds import Round, holds
+from loopcron.runtime.callbacks import Round, holds
+from loopcron.util.pycode import Code
 
 Answer = bool | tuple[bool, str]
 Predicate = Callable[[Round], Answer | Awaitable[Answer]]

@@ -10,24 +10,24 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Protocol, Self, TypedDict, Unpack
 
+from loopcron import config
 from loopcron import loop as definitions
-from loopcron import loopfile
+from loopcron.config import python
 from loopcron.errors import LoopcronError
 from loopcron.events import Emit, Exit, Verdict
-from loopcron.imports import uncollected
 from loopcron.library.running import Run
-from loopcron.loopfile import python
-from loopcron.pycode import Code
 from loopcron.state import home
-from loopcron.state.home import Folder
-from loopcron.stop import Stop
-from loopcron.text import naming
-from loopcron.times import parse_duration
+from loopcron.state.home import StateDir
+from loopcron.util.gc_tuning import uncollected
+from loopcron.util.pycode import Code
+from loopcron.util.stop import Stop
+from loopcron.util.text import naming
+from loopcron.util.times import parse_duration
 
 if TYPE_CHECKING:
     from loopcron.library.checks import Predicate
     from loopcron.library.tools import Tool
-    from loopcron.rounds import Round
+    from loopcron.runtime.callbacks import Round
 
 Prompt = str | Mapping[str, str] | Callable[["Round"], str | Awaitable[str]]
 StrPath = str | os.PathLike[str]
@@ -168,15 +168,15 @@ class Loop:
         `environ` stands in for the process's variables. `ask` is put any question about consent.
         """
         with uncollected():
-            from loopcron.engine import Options
-            from loopcron.runner import run_file
+            from loopcron.engine.rounds import RunOptions
+            from loopcron.engine.runner import run_file
 
         if python.RUNNING.get():
             raise LoopcronError(
                 f'{self.path} runs its loop as it is read. Put that under `if __name__ == "__main__":`.'
             )
         state, variables = self._home, dict(os.environ if environ is None else environ)
-        options = Options(max_rounds, fresh, rejudge, ask=ask)
+        options = RunOptions(max_rounds, fresh, rejudge, ask=ask)
 
         def begin(stop: Stop, emit: Emit, owned: Callable[[], None]) -> Exit:
             exit = run_file(
@@ -188,8 +188,8 @@ class Loop:
 
     def status(self) -> dict[str, Any]:
         """What `loopcron status --json` prints."""
-        from loopcron import remote
-        from loopcron.status import status_of
+        from loopcron.state import remote
+        from loopcron.state.status import status_of
 
         with remote.view(self._folder) as folder:
             return status_of(folder, time.time())
@@ -223,24 +223,26 @@ class Loop:
             )
         if until not in ("settled", "forever") or (max_runs is not None and max_runs < 1):
             raise LoopcronError('`until` is "settled" or "forever", and `max_runs` is 1 or more.')
-        from loopcron.scheduling.adding import Wish
+        from loopcron.scheduler.adding import AddOptions
 
         late = 0.0 if catch_up == "off" else parse_duration(catch_up) if catch_up else None
-        wish = Wish(schedule, until, backend, tz, max_runs, parse_duration(expires) if expires else None, late, replace)
-        return scheduling.add(self._define(), wish, ask)
+        options = AddOptions(
+            schedule, until, backend, tz, max_runs, parse_duration(expires) if expires else None, late, replace
+        )
+        return scheduling.add(self._define(), options, ask)
 
     @property
     def _home(self) -> Path:
         return home.default()
 
     @property
-    def _folder(self) -> Folder:
-        return Folder.of(self._home, self.path)
+    def _folder(self) -> StateDir:
+        return StateDir.of(self._home, self.path)
 
-    def _define(self) -> definitions.Loop:
+    def _define(self) -> definitions.LoopConfig:
         if self.settings is None:
-            return loopfile.load(self.path)
-        loop = loopfile.build(self.settings, self.path)
+            return config.load(self.path)
+        loop = config.build(self.settings, self.path)
         within_reach = (
             path for path in self._program if any(map(path.is_relative_to, (loop.workspace, *loop.writable)))
         )
@@ -253,9 +255,9 @@ class Loop:
         return naming(text, str(self.path))
 
     def _answer(self, approved: bool, note: str) -> None:
-        from loopcron import answering
+        from loopcron.engine import approval
 
-        with answering.asked(self._folder) as asked:
+        with approval.asked(self._folder) as asked:
             if asked.changed:  # moving the bar takes a person who has seen the change
                 raise LoopcronError(
                     self._advising("Protected files changed. Run `loopcron approve`, or `loopcron undo`.")

@@ -7,7 +7,7 @@ from typing import Any
 
 from loopcron.errors import explain
 from loopcron.events import Emit, Event, Exit, HandedOff
-from loopcron.stop import Stop
+from loopcron.util.stop import Stop
 
 Begin = Callable[[Stop, Emit, Callable[[], None]], Exit]
 """Does the run, and calls its last argument once it owns the loop."""

@@ -5,22 +5,21 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from loopcron import remote
 from loopcron.errors import LoopcronError
-from loopcron.loop import Loop
-from loopcron.scheduling import adding, listing, removal
-from loopcron.state import home
-from loopcron.state.home import Folder
-from loopcron.stop import Stop
+from loopcron.loop import LoopConfig
+from loopcron.scheduler import adding, listing, removal
+from loopcron.state import home, remote
+from loopcron.state.home import StateDir
+from loopcron.util.stop import Stop
 
 
-def add(loop: Loop, wish: adding.Wish, ask: Callable[[str], bool] | None) -> dict[str, Any]:
-    remote.live(Folder.of(home.default(), loop.path))  # an entry that has ended itself is no longer in the way
-    proposal = adding.propose(loop, wish, home.default(), os.environ, now := time.time())
+def add(loop: LoopConfig, options: adding.AddOptions, ask: Callable[[str], bool] | None) -> dict[str, Any]:
+    remote.live(StateDir.of(home.default(), loop.path))  # an entry that has ended itself is no longer in the way
+    proposal = adding.propose(loop, options, home.default(), os.environ, now := time.time())
     added = adding.add(proposal, None, Stop, ask)
     row = listing.row_of(proposal.folder, lambda entry: {entry.id}, now)
     assert row
-    return {**row.as_json(now), "warnings": [*added.rehearsal.warnings, *proposal.warnings]}
+    return {**row.as_json(now), "warnings": [*added.preflight.warnings, *proposal.warnings]}
 
 
 def entries(*, ended: bool = False) -> list[dict[str, Any]]:
@@ -32,4 +31,4 @@ def remove(id: str) -> None:
     """Take an entry out of its scheduler. Its files and history stay."""
     if id not in (entry["id"] for entry in entries(ended=True)):
         raise LoopcronError(f'There is no entry "{id}". `loopcron.entries()` lists them.')
-    removal.remove(Folder(home.default(), id), time.time())
+    removal.remove(StateDir(home.default(), id), time.time())

@@ -7,10 +7,10 @@ from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any, cast
 
-from loopcron.agents.tools import NAMES
+from loopcron.agents.tools.toolbox import NAMES
 from loopcron.errors import Cancelled, LoopcronError, ToolError, Yielded
-from loopcron.pycode import Code
-from loopcron.rounds import awaited
+from loopcron.runtime.callbacks import awaited
+from loopcron.util.pycode import Code
 
 
 class Tool:

@@ -8,23 +8,22 @@ from functools import cached_property
 from itertools import chain
 from pathlib import Path
 
-from loopcron import remote
 from loopcron.entry import Entry, Pause
 from loopcron.errors import LoopcronError
 from loopcron.loop import name_of
 from loopcron.report import lines
 from loopcron.report.lines import Line
-from loopcron.state import entries, files, history, owner
-from loopcron.state.home import Folder
-from loopcron.text import naming
-from loopcron.times import local, zone_named
+from loopcron.state import entries, files, history, owner, remote
+from loopcron.state.home import StateDir
+from loopcron.util.text import naming
+from loopcron.util.times import local, zone_named
 
 _TRACES = (history.FILE, entries.FILE)
 """A folder with neither is only left from a command that looked."""
 
 
 class Chore:
-    def __init__(self, folder: Folder, state: Folder | None = None, path: Path | None = None) -> None:
+    def __init__(self, folder: StateDir, state: StateDir | None = None, path: Path | None = None) -> None:
         """`state` is where its history can be read: for a remote entry, a copy."""
         self.id, self.folder, self.state, self._path = folder.id, folder, state or folder, path
         self.entry = files.load_hint(folder / entries.FILE, Entry)
@@ -37,9 +36,9 @@ class Chore:
     @cached_property
     def undoable(self) -> list[str]:
         """The runs whose changes are still on record."""
-        from loopcron.workspace.saved import Store
+        from loopcron.workspace.undo_store import UndoStore
 
-        return Store(self.state).runs()
+        return UndoStore(self.state).runs()
 
     def log(self, run: str | None) -> Path | None:
         return self.state / "runs" / self.logs[run] if run in self.logs else None
@@ -70,7 +69,7 @@ class Chore:
 
     @property
     def running(self) -> bool:
-        if isinstance(self.state, remote.Copy):
+        if isinstance(self.state, remote.RemoteCopy):
             return bool(self.state.holder and self.state.holder.alive)
         return owner.current(self.state) is not None
 
@@ -118,7 +117,7 @@ class Chore:
 
 
 @contextlib.contextmanager
-def opened(folders: list[Folder], problems: dict[str, str]) -> Iterator[list[Chore]]:
+def opened(folders: list[StateDir], problems: dict[str, str]) -> Iterator[list[Chore]]:
     """One that cannot be fetched hides no other: it has no history, and `problems` gets the reason under its id."""
     with contextlib.ExitStack() as copies:
         found = []
@@ -126,6 +125,6 @@ def opened(folders: list[Folder], problems: dict[str, str]) -> Iterator[list[Cho
             try:
                 state = copies.enter_context(remote.view(folder, history=True))
             except LoopcronError as problem:
-                state, problems[folder.id] = Folder(folder / "unfetched", folder.id), str(problem)
+                state, problems[folder.id] = StateDir(folder / "unfetched", folder.id), str(problem)
             found.append(Chore(folder, state))
         yield [chore for chore in found if chore.path or any((chore.state / name).exists() for name in _TRACES)]

@@ -8,7 +8,7 @@ from itertools import takewhile
 
 from loopcron.report.chores import Chore
 from loopcron.report.lines import Line, Mark
-from loopcron.text import count
+from loopcron.util.text import count
 
 _GRAVEST_FIRST: tuple[Mark, ...] = ("failed", "waiting", "missed", "running", "worked", "held", "skipped", "note")
 TROUBLE = _GRAVEST_FIRST[:3]
@@ -65,7 +65,7 @@ def _covered(chore: Chore, line: Line, first: date) -> list[date]:
     end = line.ended or line.started
     if line.times > (end.date() - line.day).days or not (chore.entry and chore.zone):
         return list(_span(max(line.day, first), end.date()))
-    from loopcron import schedule
+    from loopcron.scheduler import schedule
 
     between = schedule.parse(chore.entry.schedule).times(line.started.timestamp(), chore.zone)
     dates = (chore.moment(due).date() for due in takewhile(lambda due: due < end.timestamp(), between))

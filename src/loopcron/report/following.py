@@ -5,15 +5,14 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-from loopcron import remote
 from loopcron.report.chores import Chore
-from loopcron.state import history
-from loopcron.state.home import Folder
+from loopcron.state import history, remote
+from loopcron.state.home import StateDir
 
 LOCAL_POLL, REMOTE_POLL = 0.1, 3.0
 
 
-def follow(folder: Folder, run: str | None) -> Iterator[dict[str, Any]]:
+def follow(folder: StateDir, run: str | None) -> Iterator[dict[str, Any]]:
     """The records of `run`, or of the run that holds the loop, or else of the last. It ends when that run does."""
     shown, over = 0, None
     seen: object = None

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
 
 from loopcron import events
-from loopcron.report.receipt import Call, Receipt, Round
-from loopcron.text import count, dollars
-from loopcron.times import duration
+from loopcron.report.receipt import Receipt, ReceiptCall, ReceiptRound
+from loopcron.util.text import count, dollars
+from loopcron.util.times import duration
 
 Tone = Literal["", "good", "bad"]
 CODE_SPAN = r"`([^`\n]+)`"
@@ -22,7 +22,7 @@ class Item(NamedTuple):
     tone: Tone = ""
 
 
-class Section(NamedTuple):
+class ReceiptSection(NamedTuple):
     title: str
     items: list[Item]
 
@@ -77,16 +77,16 @@ def _limits(limits: dict[str, Any]) -> str:
     return f"{attempt} an attempt; {each}; {dollars(limits['usd_per_day'])} a day"
 
 
-def rounds(receipt: Receipt, most_calls: int | None = None) -> list[Section]:
+def rounds(receipt: Receipt, most_calls: int | None = None) -> list[ReceiptSection]:
     sections = []
     for place, each in enumerate(receipt.rounds):
         title = f"Round {each.round}" if each.round else "Gate" if place else "Opening gate"
         parts = (title, each.stage and f"stage {each.stage}", each.usd and dollars(each.usd))
-        sections.append(Section(", ".join(part for part in parts if part), list(_round(each, most_calls))))
+        sections.append(ReceiptSection(", ".join(part for part in parts if part), list(_round(each, most_calls))))
     return sections
 
 
-def _round(each: Round, most_calls: int | None) -> Iterator[Item]:
+def _round(each: ReceiptRound, most_calls: int | None) -> Iterator[Item]:
     yield from _calls("worker", each.actions, most_calls)
     if each.note:
         yield Item("note", each.note)
@@ -118,7 +118,7 @@ def _verdict(label: str, given: events.Voted | events.Judged, before: str, after
     return Item(label, text.strip(), tone="good" if given.ok else "bad")
 
 
-def _calls(label: str, calls: list[Call], most: int | None) -> Iterator[Item]:
+def _calls(label: str, calls: list[ReceiptCall], most: int | None) -> Iterator[Item]:
     if most and len(calls) > most:
         yield Item(label, f"{count(len(calls) - most, 'earlier call')} left out; `loopcron history` shows them")
     for call in calls[-most if most else 0 :]:

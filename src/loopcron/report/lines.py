@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from datetime import date, datetime
 from typing import Any, Literal, NamedTuple
 
-from loopcron.text import count, dollars
+from loopcron.util.text import count, dollars
 
 Mark = Literal["worked", "held", "recovered", "failed", "waiting", "missed", "skipped", "running", "note"]
 

@@ -19,10 +19,10 @@ from loopcron.report.chores import Chore
 from loopcron.report.days import Day
 from loopcron.report.lines import Line, Mark
 from loopcron.report.receipt import Receipt, receipt_of
-from loopcron.scheduling.listing import Row as Standing
+from loopcron.scheduler.listing import EntryRow as Standing
 from loopcron.state import definitions
-from loopcron.text import count, dollars, one_line, printable
-from loopcron.times import local
+from loopcron.util.text import count, dollars, one_line, printable
+from loopcron.util.times import local
 
 MOST_ROWS, LEAST_ROWS, ROWS_IN_ALL = 60, 10, 500
 """For each chore, and for the page."""
@@ -48,7 +48,7 @@ _STATE_MARKS: dict[str, Mark] = {
 }
 
 
-class Row(NamedTuple):
+class EntryRow(NamedTuple):
     anchor: str
     line: Line
     times: int
@@ -105,7 +105,7 @@ class Card:
         shown = _chosen(groups, most)
         self.left_out = sum(map(len, groups)) - sum(map(len, shown))
         self.rows = [
-            Row(f"r-{chore.id}-{at}", line, 1 + len(alike), receipt_of(chore, line) if line.run else None)
+            EntryRow(f"r-{chore.id}-{at}", line, 1 + len(alike), receipt_of(chore, line) if line.run else None)
             for at, (line, *alike) in enumerate(shown)
         ]
         anchors = {id(line): row.anchor for row, group in zip(self.rows, shown, strict=True) for line in group}
@@ -115,7 +115,7 @@ class Card:
         self.goal = str(((latest and definitions.load(chore.state, latest)) or {}).get("goal", ""))
 
     @cached_property
-    def latest(self) -> Row:
+    def latest(self) -> EntryRow:
         """The row that is always shown. An alert follows the run that it is about, and must not hide it."""
         return next((row for row in self.rows if row.line.mark != "note"), self.rows[0])
 

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 
 from loopcron.report import layout
 from loopcron.report.chores import Chore
-from loopcron.report.layout import Item, Section
+from loopcron.report.layout import Item, ReceiptSection
 from loopcron.report.lines import Line
 from loopcron.report.receipt import Receipt
-from loopcron.text import one_line, printable
+from loopcron.util.text import one_line, printable
 
 _HEAD = ("NAME", "RUN", "STARTED", "OUTCOME", "WORK", "COST", "REASON")
 _LABEL = 12
@@ -41,9 +41,9 @@ def markdown_table(rows: list[tuple[Chore, Line]], *, named: bool) -> str:
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
 
 
-def _sections(receipt: Receipt) -> list[Section]:
+def _sections(receipt: Receipt) -> list[ReceiptSection]:
     title = f"{receipt.chore.name}, run {receipt.line.run}"
-    return [Section(title, layout.summary(receipt)), *layout.rounds(receipt)]
+    return [ReceiptSection(title, layout.summary(receipt)), *layout.rounds(receipt)]
 
 
 def text(receipt: Receipt) -> str:

@@ -28,7 +28,7 @@ _RESUMES = "The next run resumes. To start it now: `loopcron run {loop}`."
 
 
 @dataclass
-class Call:
+class ReceiptCall:
     tool: str
     subject: str
     failed: bool = False
@@ -36,17 +36,17 @@ class Call:
 
 
 @dataclass
-class Round:
+class ReceiptRound:
     """A worker's turn and the gate after it. Round 0 is a gate alone."""
 
     round: int = 0
     stage: str | None = None
-    actions: list[Call] = field(default_factory=list)
+    actions: list[ReceiptCall] = field(default_factory=list)
     note: str = ""
     cut: str | None = None
     changes: list[str] | None = None
     checks: list[events.Checked] = field(default_factory=list)
-    evidence: list[Call] = field(default_factory=list)
+    evidence: list[ReceiptCall] = field(default_factory=list)
     votes: list[events.Voted] = field(default_factory=list)
     reviews: list[events.Reviewed] = field(default_factory=list)
     verdict: events.Judged | None = None
@@ -68,7 +68,7 @@ class Usage:
 class Receipt(NamedTuple):
     chore: Chore
     line: Line
-    rounds: list[Round]
+    rounds: list[ReceiptRound]
     usage: list[Usage]
     definitions: dict[str, dict[str, Any] | None]
     """By hash, in the order in which the run had them."""
@@ -145,27 +145,30 @@ def receipt_of(chore: Chore, line: Line) -> Receipt:
     )
 
 
-def _rounds(logged: list[Event]) -> Iterator[Round]:
-    now, stage = Round(), None
+def _rounds(logged: list[Event]) -> Iterator[ReceiptRound]:
+    now, stage = ReceiptRound(), None
     for event in logged:
         spends = isinstance(event, events.Spent)
         if isinstance(event, events.RoundStarted) or (now.verdict and (spends or isinstance(event, _OPENS_A_GATE))):
             yield now
-            now = Round(event.round if isinstance(event, events.RoundStarted) else 0, stage)
+            now = ReceiptRound(event.round if isinstance(event, events.RoundStarted) else 0, stage)
         if isinstance(event, events.StageStarted):
             stage = event.stage
             now.stage = now.stage if now.verdict else stage
         _file(event, now)
-    if now != Round():
+    if now != ReceiptRound():
         yield now
 
 
-def _file(event: Event, into: Round) -> None:
+def _file(event: Event, into: ReceiptRound) -> None:
     match event:
         case events.ToolUsed():
-            (into.actions if event.who == "worker" else into.evidence).append(Call(event.tool, event.subject))
+            (into.actions if event.who == "worker" else into.evidence).append(ReceiptCall(event.tool, event.subject))
         case events.ToolAnswered():
-            calls, asked = into.actions if event.who == "worker" else into.evidence, Call(event.tool, event.subject)
+            calls, asked = (
+                into.actions if event.who == "worker" else into.evidence,
+                ReceiptCall(event.tool, event.subject),
+            )
             if not (call := next((call for call in reversed(calls) if call == asked), None)):
                 calls.append(call := asked)
             call.failed, call.result = event.failed, event.result

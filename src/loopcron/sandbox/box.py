@@ -13,9 +13,9 @@ from typing import NamedTuple, Self
 
 from loopcron.loop import Command
 from loopcron.sandbox import process, visible
-from loopcron.sandbox.process import Result
-from loopcron.stop import Stop
-from loopcron.text import one_line
+from loopcron.sandbox.process import ProcessResult
+from loopcron.util.stop import Stop
+from loopcron.util.text import one_line
 
 
 class Policy(NamedTuple):
@@ -64,7 +64,7 @@ class Box:
         self._scratch: Path | None = None
         self.cleanup = contextlib.ExitStack()
 
-    def run(self, command: Command, timeout: float, *, network: bool, stdin: bytes | None = None) -> Result:
+    def run(self, command: Command, timeout: float, *, network: bool, stdin: bytes | None = None) -> ProcessResult:
         policy = self.policy
         argv = self.argv(command)
         return process.run(argv, cwd=policy.workspace, env=policy.env, timeout=timeout, stop=self.stop, stdin=stdin)
@@ -115,7 +115,7 @@ class Confined(Box):
         self._index: Path | None = None
         """What commands are shown in place of git's own index."""
 
-    def run(self, command: Command, timeout: float, *, network: bool, stdin: bytes | None = None) -> Result:
+    def run(self, command: Command, timeout: float, *, network: bool, stdin: bytes | None = None) -> ProcessResult:
         if self._checkout and not self._begun:
             draft = self.scratch("tmp") / "loopcron-index"
             marked = self._confine(self._checkout.marking(draft.name), 60, network=False, stdin=None)
@@ -126,7 +126,7 @@ class Confined(Box):
         self._begun = True
         return self._confine(command, timeout, network=network, stdin=stdin)
 
-    def _confine(self, command: Command, timeout: float, *, network: bool, stdin: bytes | None) -> Result:
+    def _confine(self, command: Command, timeout: float, *, network: bool, stdin: bytes | None) -> ProcessResult:
         raise NotImplementedError
 
     @property
@@ -143,7 +143,7 @@ class Confined(Box):
         return visible.trusted_program(name, self.policy.env.get("PATH", ""), *self.policy.changeable)
 
     @staticmethod
-    def launched(result: Result) -> Result:
+    def launched(result: ProcessResult) -> ProcessResult:
         """Raise unless the sandbox got as far as LAUNCH."""
         warnings, mark, out = result.out.partition("\x01")
         if result.code is not None and not mark:

@@ -9,10 +9,10 @@ from loopcron.errors import Blocked
 from loopcron.loop import Command
 from loopcron.sandbox import process, visible
 from loopcron.sandbox.box import Confined, Policy, Unavailable
-from loopcron.sandbox.process import Result
+from loopcron.sandbox.process import ProcessResult
 from loopcron.sandbox.visible import under
 from loopcron.state.home import private
-from loopcron.stop import Stop
+from loopcron.util.stop import Stop
 
 assert sys.platform == "linux"
 
@@ -36,7 +36,7 @@ class Bubblewrap(Confined):
             raise Unavailable("bubblewrap is not installed")
         self._program = program
 
-    def _confine(self, command: Command, timeout: float, *, network: bool, stdin: bytes | None) -> Result:
+    def _confine(self, command: Command, timeout: float, *, network: bool, stdin: bytes | None) -> ProcessResult:
         policy, (fixed, guards) = self.policy, self._plan
         # bwrap would put an empty file in place of one that the user has deleted since.
         mounts = fixed | {path: mount for path, mount in guards.items() if os.path.exists(path)}
@@ -52,7 +52,7 @@ class Bubblewrap(Confined):
         env |= {"TMPDIR": "/tmp", "npm_config_cache": str(policy.home / ".cache" / "npm")}
         env["GIT_DISCOVERY_ACROSS_FILESYSTEM"] = "1"  # the workspace is a mount, and .git may lie above it
 
-        def start(*bwrap: str) -> Result:
+        def start(*bwrap: str) -> ProcessResult:
             argv, root = [*bwrap, *_FLAGS, *words], Path("/")
             result = process.run(argv, cwd=root, env=env, timeout=timeout, stop=self.stop, stdin=stdin, contained=True)
             return self.launched(result)

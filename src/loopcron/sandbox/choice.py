@@ -8,10 +8,10 @@ from pathlib import Path
 from loopcron.errors import Blocked, LoopcronError
 from loopcron.loop import Command
 from loopcron.sandbox.box import Box, Policy, Unavailable
-from loopcron.sandbox.process import Result
+from loopcron.sandbox.process import ProcessResult
 from loopcron.state.home import private
-from loopcron.stop import Stop
-from loopcron.text import nearest
+from loopcron.util.stop import Stop
+from loopcron.util.text import nearest
 
 KINDS = {
     "bubblewrap": ("linux", "bubblewrap.Bubblewrap"),
@@ -61,10 +61,10 @@ class Sandboxes:
         if self._chosen:
             return f"No sandbox works here with LOOPCRON_SANDBOX={self._chosen}{why}. Unset that variable"
         restricted = _APPARMOR.exists() and _APPARMOR.read_text().strip() == "1"
-        return f"No sandbox works here{why}. {mend(sys.platform, apparmor=restricted)}"
+        return f"No sandbox works here{why}. {fix(sys.platform, apparmor=restricted)}"
 
 
-def mend(platform: str, *, apparmor: bool) -> str:
+def fix(platform: str, *, apparmor: bool) -> str:
     if platform == "darwin":
         return "Run loopcron outside any other sandbox, since macOS does not nest them"
     if platform != "linux":
@@ -93,7 +93,7 @@ class _FirstThatWorks(Box):
         self._sandboxes = sandboxes
         self._box: Box | None = None
 
-    def run(self, command: Command, timeout: float, *, network: bool, stdin: bytes | None = None) -> Result:
+    def run(self, command: Command, timeout: float, *, network: bool, stdin: bytes | None = None) -> ProcessResult:
         if self._box:
             # Another kind would lack what earlier commands wrote, and one of them may have broken this on purpose.
             try:
@@ -107,7 +107,7 @@ class _FirstThatWorks(Box):
                 self._box = box = getattr(importlib.import_module(f"loopcron.sandbox.{module}"), name)(
                     policy, self.stop
                 )
-                result: Result = box.run(command, timeout, network=network, stdin=stdin)
+                result: ProcessResult = box.run(command, timeout, network=network, stdin=stdin)
             except Unavailable as problem:
                 self.close()
                 sandboxes.problems.append(str(problem))

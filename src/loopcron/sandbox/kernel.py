@@ -124,12 +124,12 @@ def _launch(rules_file: str, network: str, *argv: str) -> None:
 
     with open(rules_file, "rb") as file:
         rules = os.fsdecode(file.read()).split("\0")
-    version, warden = abi(), os.getppid()
+    version, supervisor = abi(), os.getppid()
     _no_new_privileges()
     handled = (1 << (16 if version >= ABI_WITH_IOCTL else 15)) - 1
     _restrict(handled, _SCOPE_SOCKETS | _SCOPE_SIGNALS if version >= ABI_WITH_SCOPES else 0, rules)
     _call("capset", struct.pack("=Ii", 0x20080522, 0), bytes(24))  # root keeps its files and loses its powers
-    _filter(network=network == "online", spared=[-1, warden, -warden])
+    _filter(network=network == "online", spared=[-1, supervisor, -supervisor])
     for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores them, and that would be inherited
         signal.signal(number, signal.SIG_DFL)
     os.execv(argv[0], argv)

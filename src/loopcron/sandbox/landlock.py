@@ -8,9 +8,9 @@ from pathlib import Path
 
 from loopcron.sandbox import kernel, visible
 from loopcron.sandbox.box import Policy, Unavailable
-from loopcron.sandbox.process import Result
+from loopcron.sandbox.process import ProcessResult
 from loopcron.sandbox.unmounted import Unmounted, View
-from loopcron.stop import Stop
+from loopcron.util.stop import Stop
 
 assert sys.platform == "linux"
 
@@ -37,9 +37,9 @@ class Landlock(Unmounted):
         return [sys.executable, "-I", "-S", kernel.__file__, str(file), "online" if network else "offline"]
 
 
-def without_abstract_sockets(start: Callable[[], Result]) -> Result:
+def without_abstract_sockets(start: Callable[[], ProcessResult]) -> ProcessResult:
     """Abstract sockets, such as X11's, come with the host's network. The limit binds one thread and its children."""
-    outcome: list[Result | BaseException] = []
+    outcome: list[ProcessResult | BaseException] = []
 
     def confined() -> None:
         try:

@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import IO, NamedTuple, cast
 
-from loopcron.stop import Stop
+from loopcron.util.stop import Stop
 
 KEPT = 128 * 1024
 """Bytes kept from each end of a stream."""
@@ -19,10 +19,10 @@ LONGEST_LINE = 32_000_000
 """A longer one arrives in pieces."""
 _LEAVE = 2.0
 """Seconds for a program to end by itself, once its pipes have closed."""
-_WARDEN = os.path.join(os.path.dirname(__file__), "warden.py")
+_SUPERVISOR = os.path.join(os.path.dirname(__file__), "supervisor.py")
 
 
-class Result(NamedTuple):
+class ProcessResult(NamedTuple):
     code: int | None
     """None: it timed out."""
     out: str
@@ -58,7 +58,7 @@ def run(
     stdin: bytes | None = None,
     contained: bool = False,
     on_line: Callable[[bytes], None] | None = None,
-) -> Result:
+) -> ProcessResult:
     """Without `stdin`, both output streams arrive in `out`, in order.
 
     `contained` says that `argv` itself ends its whole tree when it or this process dies. Otherwise a warden does.
@@ -81,7 +81,7 @@ def run(
                 reader.join(2)  # the tree is gone, unless part of it escaped where only process groups hold it
         if child.returncode:
             stop.check()  # a shutdown signals the command as well as us, and that is no failure of its own
-        return Result(child.returncode if finished else None, out.text(), err.text())
+        return ProcessResult(child.returncode if finished else None, out.text(), err.text())
 
 
 class Piped:
@@ -138,7 +138,7 @@ def _start(
     inherited: tuple[int, ...] = ()
     if not contained:
         inherited = () if sys.platform == "win32" else _lifeline(cleanup)
-        argv = [_python(), "-I", "-S", _WARDEN, str(inherited[0] if inherited else os.getpid()), *argv]
+        argv = [_python(), "-I", "-S", _SUPERVISOR, str(inherited[0] if inherited else os.getpid()), *argv]
     return subprocess.Popen(
         argv,
         bufsize=0,
@@ -164,9 +164,9 @@ def _end(child: subprocess.Popen[bytes], exited: threading.Event, *, contained: 
         if not exited.wait(10):
             child.kill()
     if not contained and (child.returncode or 0) < 0 and sys.platform == "linux":
-        from loopcron.sandbox import warden
+        from loopcron.sandbox import supervisor
 
-        warden.end_session(child.pid)
+        supervisor.end_session(child.pid)
 
 
 def _python() -> str:

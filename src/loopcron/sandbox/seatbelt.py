@@ -6,7 +6,7 @@ from pathlib import Path
 from loopcron.sandbox import visible
 from loopcron.sandbox.box import Policy, Unavailable
 from loopcron.sandbox.unmounted import Unmounted, View
-from loopcron.stop import Stop
+from loopcron.util.stop import Stop
 
 _SYSTEM = (
     *("/System", "/Library", "/Applications", "/usr", "/bin", "/sbin", "/opt", "/nix/store"),

@@ -9,10 +9,10 @@ from loopcron.loop import Command
 from loopcron.sandbox import process, visible
 from loopcron.sandbox.box import Confined, Policy
 from loopcron.sandbox.mirror import Mirror
-from loopcron.sandbox.process import Result
+from loopcron.sandbox.process import ProcessResult
 from loopcron.state.home import private
-from loopcron.stop import Stop
-from loopcron.text import some
+from loopcron.util.stop import Stop
+from loopcron.util.text import some
 
 
 class View(NamedTuple):
@@ -41,7 +41,7 @@ class Unmounted(Confined):
     def launcher(self, view: View, *, network: bool) -> list[str]:
         raise NotImplementedError
 
-    def _confine(self, command: Command, timeout: float, *, network: bool, stdin: bytes | None) -> Result:
+    def _confine(self, command: Command, timeout: float, *, network: bool, stdin: bytes | None) -> ProcessResult:
         policy, mirror = self.policy, self._mirror
         if mirror and policy.keep:
             mirror.refresh()

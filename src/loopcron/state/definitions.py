@@ -9,17 +9,17 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from loopcron.loop import Loop
+from loopcron.loop import LoopConfig
 from loopcron.state import files
-from loopcron.state.home import Folder, private
+from loopcron.state.home import StateDir, private
 
 KEEP = 125
 """More than there are logs of runs."""
 
 
-def keep(folder: Folder, loop: Loop, scrub: Callable[[str], str]) -> str:
+def keep(folder: StateDir, loop: LoopConfig, redact: Callable[[str], str]) -> str:
     """Returns the hash. It is taken after scrubbing, so that nobody can test guesses at a secret against it."""
-    data = json.dumps(_scrubbed(files.plain(loop), scrub), separators=(",", ":")).encode()
+    data = json.dumps(_redacted(files.plain(loop), redact), separators=(",", ":")).encode()
     path = _path(folder, digest := _digest(data))
     with contextlib.suppress(OSError):  # like all history, it never fails a run
         if path.exists() and path.read_bytes() == data:
@@ -31,7 +31,7 @@ def keep(folder: Folder, loop: Loop, scrub: Callable[[str], str]) -> str:
     return digest
 
 
-def load(folder: Folder, digest: str) -> dict[str, Any] | None:
+def load(folder: StateDir, digest: str) -> dict[str, Any] | None:
     """None if it was pruned, or no longer has that hash."""
     with contextlib.suppress(OSError):
         if re.fullmatch("[0-9a-f]+", digest) and _digest(data := _path(folder, digest).read_bytes()) == digest:
@@ -40,7 +40,7 @@ def load(folder: Folder, digest: str) -> dict[str, Any] | None:
     return None
 
 
-def _path(folder: Folder, digest: str) -> Path:
+def _path(folder: StateDir, digest: str) -> Path:
     return folder / "runs" / f"definition-{digest}.json"
 
 
@@ -48,9 +48,9 @@ def _digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:16]
 
 
-def _scrubbed(value: Any, scrub: Callable[[str], str]) -> Any:
+def _redacted(value: Any, redact: Callable[[str], str]) -> Any:
     if isinstance(value, dict):
-        return {key: _scrubbed(item, scrub) for key, item in value.items()}
+        return {key: _redacted(item, redact) for key, item in value.items()}
     if isinstance(value, list):
-        return [_scrubbed(item, scrub) for item in value]
-    return scrub(value) if isinstance(value, str) else value
+        return [_redacted(item, redact) for item in value]
+    return redact(value) if isinstance(value, str) else value

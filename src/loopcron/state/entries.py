@@ -8,7 +8,7 @@ from typing import NamedTuple
 from loopcron.entry import Entry, Pause
 from loopcron.errors import LoopcronError
 from loopcron.state import files
-from loopcron.state.home import Folder, private
+from loopcron.state.home import StateDir, private
 
 FILE, ENV_FILE, PAUSE_FILE = "entry.json", "env.json", "pause.json"
 TARGETS_FILE = "targets.json"
@@ -23,7 +23,7 @@ class _Kept(NamedTuple):
 
 
 @contextlib.contextmanager
-def editing(folder: Folder) -> Iterator[None]:
+def editing(folder: StateDir) -> Iterator[None]:
     """Entries, and the schedulers that hold them, are changed by one process at a time."""
     from loopcron.state.lock import locked
 
@@ -38,22 +38,22 @@ def editing(folder: Folder) -> Iterator[None]:
         yield
 
 
-def load(folder: Folder) -> Entry | None:
+def load(folder: StateDir) -> Entry | None:
     return files.load(folder / FILE, Entry, f"`loopcron remove {folder.id}` sets it aside; then add the entry again.")
 
 
-def live(folder: Folder) -> Entry | None:
+def live(folder: StateDir) -> Entry | None:
     entry = load(folder)
     return entry if entry and not entry.ended else None
 
 
-def unless_replaced(folder: Folder, entry: Entry) -> Entry | None:
+def unless_replaced(folder: StateDir, entry: Entry) -> Entry | None:
     """The record of `entry` as it is now."""
     current = load(folder)
     return current if current and current.created == entry.created else None
 
 
-def require_here(folder: Folder) -> None:
+def require_here(folder: StateDir) -> None:
     """A loop has one lock and one budget, so it never runs both here and with a remote backend."""
     with contextlib.suppress(files.Damaged):
         if (entry := live(folder)) and entry.place == "remote":
@@ -63,27 +63,27 @@ def require_here(folder: Folder) -> None:
             )
 
 
-def save(folder: Folder, entry: Entry) -> None:
+def save(folder: StateDir, entry: Entry) -> None:
     private(folder.path)
     files.save(folder / FILE, entry)
 
 
-def variables(folder: Folder) -> dict[str, str] | None:
+def variables(folder: StateDir) -> dict[str, str] | None:
     kept = files.load(folder / ENV_FILE, _Kept, "Run the same `loopcron add` again.")
     return kept.variables if kept else None
 
 
-def keep_variables(folder: Folder, values: Mapping[str, str]) -> None:
+def keep_variables(folder: StateDir, values: Mapping[str, str]) -> None:
     private(folder.path)
     files.save(folder / ENV_FILE, _Kept(dict(values)))
 
 
-def forget_variables(folder: Folder) -> None:
+def forget_variables(folder: StateDir) -> None:
     for name in (ENV_FILE, ENV_FILE + files.DRAFT):
         (folder / name).unlink(missing_ok=True)
 
 
-def forget_keys(folder: Folder) -> None:
+def forget_keys(folder: StateDir) -> None:
     import shutil
 
     forget_variables(folder)
@@ -91,11 +91,11 @@ def forget_keys(folder: Folder) -> None:
     shutil.rmtree(folder / LOGINS, ignore_errors=True)
 
 
-def pause_of(folder: Folder) -> Pause:
+def pause_of(folder: StateDir) -> Pause:
     return files.load(folder / PAUSE_FILE, Pause, "`loopcron resume` replaces it.") or Pause()
 
 
-def set_pause(folder: Folder, pause: Pause) -> None:
+def set_pause(folder: StateDir, pause: Pause) -> None:
     with editing(folder):
         private(folder.path)
         files.save(folder / PAUSE_FILE, pause)

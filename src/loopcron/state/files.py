@@ -72,7 +72,7 @@ def save(path: Path, record: object, *, sync: bool = True) -> None:
     replace(path, json.dumps({"version": VERSION, **plain(record)}, separators=(",", ":")).encode(), sync=sync)
 
 
-def load(path: Path, kind: type[T], mend: str = "Move it away to start afresh.") -> T | None:
+def load(path: Path, kind: type[T], fix: str = "Move it away to start afresh.") -> T | None:
     """None if there is no such file. One that cannot be read is reported and left as it is."""
     try:
         data = json.loads(patiently(path.read_bytes))
@@ -82,7 +82,7 @@ def load(path: Path, kind: type[T], mend: str = "Move it away to start afresh.")
     except FileNotFoundError:
         return None
     except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as problem:
-        raise Damaged(f"{path} is damaged ({problem}), and was left as it is. {mend}") from None
+        raise Damaged(f"{path} is damaged ({problem}), and was left as it is. {fix}") from None
     return record
 
 

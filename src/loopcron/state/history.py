@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from loopcron.events import Defined, Event, Exit, Notice, Replayed, Spent, Text, ToolAnswered, ToolUsed, as_json
-from loopcron.state.home import Folder, private
-from loopcron.times import iso
+from loopcron.state.home import StateDir, private
+from loopcron.util.times import iso
 
 FILE, OLDER, SUMMED = "history.jsonl", "history.1.jsonl", "history.days.jsonl"
 MAX_BYTES = 2_000_000
@@ -24,7 +24,7 @@ KEEP_LOGS, KEEP_IDLE_LOGS = 100, 20
 """Runs that bought no work and have no news are counted apart, so that they never push out the logs of real work."""
 
 
-def record(folder: Folder, line: dict[str, Any]) -> None:
+def record(folder: StateDir, line: dict[str, Any]) -> None:
     """Add a line. History is for people, so failing to write it never fails a run."""
     with contextlib.suppress(OSError):
         with open(folder / FILE, "a+b") as file:
@@ -43,10 +43,10 @@ def _encoded(line: dict[str, Any]) -> bytes:
     return json.dumps(line, separators=(",", ":")).encode() + b"\n"
 
 
-def _make_room(folder: Folder) -> None:
-    from loopcron.state import files, summing
+def _make_room(folder: StateDir) -> None:
+    from loopcron.state import files, rollup
 
-    data = b"".join(map(_encoded, summing.by_day(lines(folder / SUMMED, folder / OLDER))))
+    data = b"".join(map(_encoded, rollup.by_day(lines(folder / SUMMED, folder / OLDER))))
     os.replace(folder / FILE, folder / OLDER)  # first, so that a crash counts nothing twice
     if len(data) > (most := MAX_BYTES // 10):
         data = data[-most:].partition(b"\n")[2]
@@ -77,12 +77,12 @@ def _records(raws: Iterable[bytes]) -> Iterator[dict[str, Any]]:
             yield line
 
 
-def read(folder: Folder) -> Iterator[dict[str, Any]]:
+def read(folder: StateDir) -> Iterator[dict[str, Any]]:
     """Oldest first."""
     return lines(folder / OLDER, folder / FILE)
 
 
-def latest(folder: Folder) -> Iterator[dict[str, Any]]:
+def latest(folder: StateDir) -> Iterator[dict[str, Any]]:
     """Newest first. Only as much is read as is asked for."""
     return _records(raw for name in (FILE, OLDER, SUMMED) for raw in _backwards(folder / name))
 
@@ -98,19 +98,19 @@ def _backwards(path: Path) -> Iterator[bytes]:
         yield rest
 
 
-def logs(folder: Folder) -> dict[str, str]:
+def logs(folder: StateDir) -> dict[str, str]:
     """The names of the logs that are kept, by run, oldest first."""
     runs = folder / "runs"
     names = [name for name in (os.listdir(runs) if runs.is_dir() else ()) if name.partition(".")[0].isdecimal()]
     return {str(number): name for number, name in sorted((int(name.partition(".")[0]), name) for name in names)}
 
 
-def last_run(folder: Folder) -> str | None:
+def last_run(folder: StateDir) -> str | None:
     """Of those that have their line."""
     return next((line["run"] for line in latest(folder) if "run" in line), None)
 
 
-def cut_short(folder: Folder, usd_total: float) -> dict[str, Any]:
+def cut_short(folder: StateDir, usd_total: float) -> dict[str, Any]:
     """Which run a crash ended, if any, and what was charged since the line before."""
     found: dict[str, Any] = {}
     with contextlib.suppress(OSError, TypeError):
@@ -125,7 +125,7 @@ def cut_short(folder: Folder, usd_total: float) -> dict[str, Any]:
 class RunLog:
     """One run's events, written as they happen."""
 
-    def __init__(self, folder: Folder) -> None:
+    def __init__(self, folder: StateDir) -> None:
         self._logs = private(folder / "runs")
         self._earlier = logs(folder)
         self.run = str(int(next(reversed(self._earlier), 0)) + 1)

@@ -50,7 +50,7 @@ def private(folder: Path) -> Path:
     return folder
 
 
-class Folder:
+class StateDir:
     """One loop's state. Naming it creates nothing."""
 
     def __init__(self, home: Path, id: str) -> None:
@@ -58,11 +58,11 @@ class Folder:
         self.path = home.joinpath("loops", id)
 
     @classmethod
-    def of(cls, home: Path, loop_file: Path) -> "Folder":
+    def of(cls, home: Path, loop_file: Path) -> "StateDir":
         return cls(home, hosts[home].id if home in hosts else id_of(loop_file))
 
     @classmethod
-    def all(cls, home: Path) -> list["Folder"]:
+    def all(cls, home: Path) -> list["StateDir"]:
         loops = home / "loops"
         return [cls(home, id) for id in sorted(os.listdir(loops)) if "." not in id] if loops.is_dir() else []
 

@@ -11,8 +11,8 @@ import portalocker
 
 from loopcron.errors import LoopBusy, LoopcronError
 from loopcron.state import files, owner
-from loopcron.state.home import Folder, private
-from loopcron.stop import Stop
+from loopcron.state.home import StateDir, private
+from loopcron.util.stop import Stop
 
 _LISTEN = 0.2
 _TAKEOVER = 30.0
@@ -39,7 +39,7 @@ def locked(path: Path, wait: Callable[[], object], *, shared: bool = False) -> I
 
 
 @contextlib.contextmanager
-def own(folder: Folder, stop: Stop, *, force: bool = False) -> Iterator[owner.Owner | None]:
+def own(folder: StateDir, stop: Stop, *, force: bool = False) -> Iterator[owner.Owner | None]:
     """Be the loop's one owner, with a heartbeat, or raise LoopBusy. Gives an owner before, if that one crashed."""
     limit = time.monotonic() + _TAKEOVER
 

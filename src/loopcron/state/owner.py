@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from loopcron.errors import LoopcronError
 from loopcron.state import files
-from loopcron.state.home import Folder
+from loopcron.state.home import StateDir
 
 FILE = "owner.json"
 CRASHED_FILE = "crashed.json"
@@ -72,17 +72,17 @@ def birth_of(pid: int) -> str | None:
             return None
 
 
-def last(folder: Folder) -> Owner | None:
+def last(folder: StateDir) -> Owner | None:
     """The owner that wrote the heartbeat. One that ends in good order removes it, so a dead one has crashed."""
     return files.load_hint(folder / FILE, Owner)
 
 
-def current(folder: Folder) -> Owner | None:
+def current(folder: StateDir) -> Owner | None:
     owner = last(folder)
     return owner if owner and owner.alive else None
 
 
-def end(folder: Folder, grace: float = 10.0) -> Owner | None:
+def end(folder: StateDir, grace: float = 10.0) -> Owner | None:
     """Ask the owner to stop, and kill it if it is hung or does not listen. Returns who it was."""
     owner = current(folder)
     if owner is None:

@@ -4,11 +4,11 @@ import contextlib
 from datetime import datetime
 
 from loopcron.state import entries, files, history, snapshot
-from loopcron.state.home import Folder
+from loopcron.state.home import StateDir
 from loopcron.state.snapshot import Progress, Snapshot
 
 
-def salvage(folder: Folder, now: float, unrecorded: float) -> Snapshot:
+def salvage(folder: StateDir, now: float, unrecorded: float) -> Snapshot:
     """Keep the damaged file, and rebuild the counts from history. `unrecorded` is the most that history can lack."""
     state, entry, runs = Snapshot(), entries.live(folder), 0
     for line in history.read(folder):

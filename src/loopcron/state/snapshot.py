@@ -6,8 +6,8 @@ from typing import Literal, NamedTuple
 from loopcron.entry import Entry
 from loopcron.errors import Outcome
 from loopcron.state import files
-from loopcron.state.home import Folder
-from loopcron.times import DAY, MINUTE
+from loopcron.state.home import StateDir
+from loopcron.util.times import DAY, MINUTE
 
 FILE = "state.json"
 _BUCKET = 10 * MINUTE
@@ -47,7 +47,7 @@ class Attempt:
     """The due time of the run that last ended it unmet."""
 
 
-class Report(NamedTuple):
+class RoundReport(NamedTuple):
     """What the judge is told of the last round."""
 
     date: str
@@ -83,7 +83,7 @@ class Question(NamedTuple):
     """A gate has acted on the answer."""
 
 
-class Ruling(NamedTuple):
+class VerdictRecord(NamedTuple):
     """A verdict as `status` shows it."""
 
     at: float
@@ -151,12 +151,12 @@ class Charge:
 class Snapshot:
     attempt: Attempt = field(default_factory=Attempt)
     progress: Progress = field(default_factory=Progress)
-    report: Report | None = None
+    report: RoundReport | None = None
     question: Question | None = None
     date: str = ""
     """The date for which the stages before the cursor have passed."""
     rounds_total: int = 0
-    verdicts: list[Ruling] = field(default_factory=list)
+    verdicts: list[VerdictRecord] = field(default_factory=list)
     last: LastRun | None = None
     unmet: int = 0
     """Attempts in a row that ended unmet."""
@@ -212,11 +212,11 @@ class Snapshot:
         return [(charge, charge.moved - ahead * (charge.moved > now)) for charge in self.spend]
 
 
-def load(folder: Folder) -> Snapshot:
-    mend = "`loopcron run --fresh` sets it aside and starts a new attempt."
-    return files.load(folder / FILE, Snapshot, mend) or Snapshot()
+def load(folder: StateDir) -> Snapshot:
+    fix = "`loopcron run --fresh` sets it aside and starts a new attempt."
+    return files.load(folder / FILE, Snapshot, fix) or Snapshot()
 
 
-def save(folder: Folder, snapshot: Snapshot) -> None:
+def save(folder: StateDir, snapshot: Snapshot) -> None:
     files.save(folder / FILE, snapshot)
     folder.commit()

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from loopcron.errors import Waiting
 from loopcron.state import files
-from loopcron.state.home import Folder
-from loopcron.text import some
+from loopcron.state.home import StateDir
+from loopcron.util.text import some
 
 ABSENT = ""
 
@@ -39,7 +39,7 @@ def waiting(found: Watch, changed: Iterable[str]) -> Waiting:
     )
 
 
-def path_of(folder: Folder) -> Path:
+def path_of(folder: StateDir) -> Path:
     return folder.home / "watches" / f"{folder.id}.json"
 
 

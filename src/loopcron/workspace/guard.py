@@ -11,16 +11,16 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import loopcron
-from loopcron.loop import Loop
+from loopcron.loop import LoopConfig
 from loopcron.sandbox.visible import under
 from loopcron.state import files, watches
-from loopcron.state.home import Folder, private
+from loopcron.state.home import StateDir, private
 from loopcron.state.watches import Watch
-from loopcron.workspace import planted, scripts, survey
+from loopcron.workspace import planted, scan, scripts
 from loopcron.workspace.patterns import Patterns
 
 
-def own_files(loop: Loop, made: Iterable[str] = ()) -> list[Path]:
+def own_files(loop: LoopConfig, made: Iterable[str] = ()) -> list[Path]:
     """What defines this loop's bar, apart from `protect`."""
     charter = [loop.knowledge.charter_file] if loop.knowledge else []
     named = (path for path in scripts.named_by(loop) if str(path) not in made)
@@ -39,7 +39,7 @@ def _backends() -> list[Path]:
 
 def _installed_code(sites: list[str]) -> list[Path]:
     """The part of the environment that is worth comparing after every round."""
-    return [*survey.files_in([Path(loopcron.__file__).parent, *_backends()]), *_start_up_hooks(sites)]
+    return [*scan.files_in([Path(loopcron.__file__).parent, *_backends()]), *_start_up_hooks(sites)]
 
 
 def _start_up_hooks(sites: list[str]) -> list[Path]:
@@ -49,18 +49,20 @@ def _start_up_hooks(sites: list[str]) -> list[Path]:
 def protected(workspace: Path, protect: Iterable[str]) -> list[Path]:
     """What matches, and what the links among that lead to within the workspace."""
     globs = tuple(protect)
-    found = survey.matching(workspace, Patterns(globs)) if globs else []
-    targets = (Path(os.path.realpath(file)) for file in survey.files_in(found) if file.is_symlink())
+    found = scan.matching(workspace, Patterns(globs)) if globs else []
+    targets = (Path(os.path.realpath(file)) for file in scan.files_in(found) if file.is_symlink())
     return [*found, *(path for path in targets if workspace in path.parents)]
 
 
-def watch(folder: Folder, loop: Loop, guarded: list[Path], frozen: list[Path] | None, places: list[Path]) -> None:
+def watch(
+    folder: StateDir, loop: LoopConfig, guarded: list[Path], frozen: list[Path] | None, places: list[Path]
+) -> None:
     """`frozen` is what a sandbox keeps read-only; None if the worker has none."""
     sealed = [path for path in map(Path, map(os.path.realpath, frozen or ())) if path.exists()]
     sealed = [path for path in sealed if not loop.workspace.is_relative_to(path)]
     unconfined = frozen is None
     sites = [name for name in sys.path if name.endswith("-packages")] if unconfined else []
-    watched = [*survey.files_in(guarded), *(_installed_code(sites) if unconfined else ())]
+    watched = [*scan.files_in(guarded), *(_installed_code(sites) if unconfined else ())]
     if loop.shared:  # `protect` may cover these, but loopcron itself writes there during a round
         is_shared, own = under(loop.shared), set(own_files(loop))
         watched = [path for path in watched if path in own or not is_shared(path)]
@@ -92,17 +94,17 @@ def _states(watched: list[Path], named: set[Path], is_sealed: Callable[[Path], b
     return states
 
 
-def held(folder: Folder) -> list[str]:
+def held(folder: StateDir) -> list[str]:
     """The guarded files that changed while this loop's worker ran, and have not been restored or approved."""
     found = watches.load(watches.path_of(folder))
     return sorted(_changed(found)) if found else []
 
 
-def approve(folder: Folder) -> None:
+def approve(folder: StateDir) -> None:
     watches.path_of(folder).unlink(missing_ok=True)
 
 
-def review(folder: Folder) -> None:
+def review(folder: StateDir) -> None:
     """Raise Waiting if this loop's worker changed a guarded file."""
     found = watches.load(watches.path_of(folder))
     if found is None:
@@ -114,13 +116,13 @@ def review(folder: Folder) -> None:
     raise watches.waiting(found, changed)
 
 
-def require_approved(folder: Folder) -> None:
+def require_approved(folder: StateDir) -> None:
     """Like `review`, but it writes nothing, since the worker may still be running."""
     if (found := watches.load(watches.path_of(folder))) and (changed := _changed(found)):
         raise watches.waiting(found, changed)
 
 
-def review_others(folder: Folder, loop: Loop) -> None:
+def review_others(folder: StateDir, loop: LoopConfig) -> None:
     """Raise Waiting if another loop's worker changed a file that this one depends on."""
     watches.require_unchanged(folder.home, own_files(loop))
 
@@ -131,7 +133,7 @@ def _only(found: Watch, states: dict[str, str]) -> Watch:
 
 def _changed(found: Watch) -> dict[str, str]:
     workspace, sealed = Path(found.workspace), under(map(Path, found.sealed))
-    now = [path for path in survey.files_in(protected(workspace, found.protect)) if not sealed(_real_place(path))]
+    now = [path for path in scan.files_in(protected(workspace, found.protect)) if not sealed(_real_place(path))]
     now += _start_up_hooks(found.sites)
     if found.known is not None:
         new = (place for place in planted.places(workspace, found.redact) if str(place) not in found.known)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from loopcron.workspace import survey, walk
+from loopcron.workspace import scan, walk
 from loopcron.workspace.patterns import HIDDEN, Patterns
 
 _PLAIN_KEYS = (
@@ -18,7 +18,7 @@ _PLAIN_LINE = rf'\s*(?:\[\w+(?: "[\w./-]+")?\]|(?:{_PLAIN_KEYS}) = [^\\]*)?'
 
 def places(workspace: Path, redact: Iterable[str]) -> list[Path]:
     special: list[Path] = []
-    return survey.places(survey.matching(workspace, Patterns(tuple(redact), HIDDEN), special=special), special)
+    return scan.places(scan.matching(workspace, Patterns(tuple(redact), HIDDEN), special=special), special)
 
 
 def powers(place: Path) -> list[Path]:

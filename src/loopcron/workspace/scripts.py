@@ -6,9 +6,9 @@ import shlex
 import sys
 from pathlib import Path
 
-from loopcron.loop import Command, Loop
-from loopcron.pycode import Code
+from loopcron.loop import Command, LoopConfig
 from loopcron.sandbox.visible import is_environment
+from loopcron.util.pycode import Code
 
 _RUNNER = r"(?:(?:ba|da|z|k|fi)?sh|python[\d.]*|py|pytest|node|deno|bun|tsx|ruby|perl|php|lua|Rscript|pwsh|source|\.)"
 _PREFIXES = frozenset(("!", "{", "if", "then", "elif", "else", "while", "until", "do", "exec", "time", "command"))
@@ -79,7 +79,7 @@ def scripts(command: Command, folder: Path) -> list[Path]:
     return [path for path in found if not path.is_dir()]
 
 
-def named_by(loop: Loop) -> list[Path]:
+def named_by(loop: LoopConfig) -> list[Path]:
     """The scripts of its checks, agents, context and servers, less what is built and what `writable` gives away."""
     commands = [check.run for stage in loop.stages for check in stage.checks]
     commands += [role.command for role in loop.roles if role.command]
@@ -91,7 +91,7 @@ def named_by(loop: Loop) -> list[Path]:
     return [path for path in named if path.resolve() not in loop.writable]
 
 
-def built(loop: Loop) -> list[Path]:
+def built(loop: LoopConfig) -> list[Path]:
     """Programs that the checks compile and then run, as in `make && ./app`. They are the work, and not the bar."""
     found: list[Path] = []
     for stage in loop.stages:

@@ -7,20 +7,20 @@ import shutil
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from loopcron.workspace.saved import Change, Changes, Store, lstat_within
+from loopcron.workspace.undo_store import Change, Changes, UndoStore, lstat_within
 
 
-class Step(NamedTuple):
+class UndoStep(NamedTuple):
     path: str
     change: str
     state: Literal["revert", "reverted", "edited since", "not saved"]
 
 
-def plan(store: Store, changes: Changes) -> list[Step]:
+def plan(store: UndoStore, changes: Changes) -> list[UndoStep]:
     return [_step(store, changes, name) for name in changes.files]
 
 
-def apply(store: Store, run: str, changes: Changes) -> list[Step]:
+def apply(store: UndoStore, run: str, changes: Changes) -> list[UndoStep]:
     """Running it again after an interruption finishes the job."""
     workspace, done = Path(changes.workspace), {}
     # New files and folders go first, since one of them may stand where something else has to come back.
@@ -44,7 +44,7 @@ def apply(store: Store, run: str, changes: Changes) -> list[Step]:
     return sorted(step._replace(state="reverted") if step.state == "revert" else step for step in done.values())
 
 
-def _place(store: Store, run: str, name: str) -> Path:
+def _place(store: UndoStore, run: str, name: str) -> Path:
     """Where the file that undo takes away is kept."""
     kept = store.removed(run) / name
     kept.parent.mkdir(parents=True, exist_ok=True)
@@ -52,24 +52,24 @@ def _place(store: Store, run: str, name: str) -> Path:
     return kept
 
 
-def _step(store: Store, changes: Changes, name: str) -> Step:
+def _step(store: UndoStore, changes: Changes, name: str) -> UndoStep:
     path, change = Path(changes.workspace, name), changes.files[name]
     now = store.version(path, lstat_within(Path(changes.workspace), name))
     if now == change.before:
-        return Step(name, change.verb, "reverted")
+        return UndoStep(name, change.verb, "reverted")
     if now != change.after:
-        return Step(name, change.verb, "edited since")
-    return Step(name, change.verb, "revert" if _intact(store, change.before) else "not saved")
+        return UndoStep(name, change.verb, "edited since")
+    return UndoStep(name, change.verb, "revert" if _intact(store, change.before) else "not saved")
 
 
-def _intact(store: Store, version: str) -> bool:
+def _intact(store: UndoStore, version: str) -> bool:
     if not version.startswith("file "):
         return not version.startswith("unsaved")
     blob = Path(store.blob(version))
     return blob.is_file() and hashlib.sha256(blob.read_bytes()).hexdigest() == blob.name
 
 
-def _restore(store: Store, workspace: Path, name: str, change: Change) -> bool:
+def _restore(store: UndoStore, workspace: Path, name: str, change: Change) -> bool:
     path = workspace / name
     in_the_way = any(p.is_symlink() or p.is_file() for p in path.parents[: name.count("/")])
     if in_the_way or (path.is_dir() and not path.is_symlink()):

@@ -12,10 +12,10 @@ from loopcron.agents.access import NETWORK_VARIABLES
 from loopcron.agents.clis import cli_named
 from loopcron.agents.clis.cli import Cli, Login
 from loopcron.errors import Blocked
-from loopcron.loop import CLIS, Loop, Role
+from loopcron.loop import CLIS, LoopConfig, Role
 from loopcron.sandbox import process, visible
-from loopcron.sandbox.process import Result
-from loopcron.stop import Stop
+from loopcron.sandbox.process import ProcessResult
+from loopcron.util.stop import Stop
 
 _LOGINS = get_args(Login)
 _NOBODY = "nobody"
@@ -83,14 +83,14 @@ class Account:
             env |= _picked(environ, kind.login_variables)
             return cli
         if source != _NOBODY and not environ.get(source, "").strip():
-            mend = f"Export it; for a loop that is already scheduled, then run `loopcron env set {source}`."
-            raise Blocked(f"{source} is not set, and {kind.title} is to run on it. {mend}")
+            fix = f"Export it; for a loop that is already scheduled, then run `loopcron env set {source}`."
+            raise Blocked(f"{source} is not set, and {kind.title} is to run on it. {fix}")
         env |= _picked(environ, () if role.base_url else kind.server_variables)
         env |= cli.key_variables(*((None, "no-key") if source == _NOBODY else (source, environ[source].strip())))
         env |= {kind.home: str(folder)} if folder else {}
         return cli
 
-    def _ask(self, arguments: Sequence[str], env: Mapping[str, str]) -> Result:
+    def _ask(self, arguments: Sequence[str], env: Mapping[str, str]) -> ProcessResult:
         lines: list[bytes] = []  # all of them, however long
         with tempfile.TemporaryDirectory(prefix="loopcron-") as empty:
             argv = [self.program, *arguments]
@@ -105,7 +105,9 @@ def described(source: str) -> str:
     return {**words, _NOBODY: "nobody: it calls the server at base_url"}.get(source, f"the API key in {source}")
 
 
-def to_keep(loop: Loop, environ: Mapping[str, str], earlier: Mapping[str, str], *, machine: bool) -> dict[str, str]:
+def to_keep(
+    loop: LoopConfig, environ: Mapping[str, str], earlier: Mapping[str, str], *, machine: bool
+) -> dict[str, str]:
     """What an entry keeps for its CLIs, with the source that is fixed now. A secret may come from `earlier`."""
     kept = _picked(environ, NETWORK_VARIABLES)
     for role in (role for role in loop.roles if role.agent in CLIS):
@@ -132,7 +134,7 @@ def to_keep(loop: Loop, environ: Mapping[str, str], earlier: Mapping[str, str], 
     return kept
 
 
-def describe(loop: Loop, kept: Mapping[str, str]) -> list[str]:
+def describe(loop: LoopConfig, kept: Mapping[str, str]) -> list[str]:
     """For `add`: who pays, and what the caps mean."""
     lines = []
     for role in (role for role in loop.roles if role.agent in CLIS):

@@ -11,24 +11,24 @@ from loopcron.agents.clis.meter import Meter
 from loopcron.agents.clis.reports import Browsed, Ended
 from loopcron.agents.clis.server import serving
 from loopcron.agents.clis.session import Session
-from loopcron.agents.equipped import Equipped
 from loopcron.agents.evidence import Evidence, Observation
-from loopcron.agents.tools import CALLS_FILE, VERDICT, Outcome, Toolbox
+from loopcron.agents.tool_agent import ToolAgent
+from loopcron.agents.tools.toolbox import CALLS_FILE, VERDICT, Toolbox, ToolResult
 from loopcron.agents.verdict import verdict_from
 from loopcron.errors import LoopcronError
 from loopcron.events import Notice, ToolUsed, Verdict, Who
 from loopcron.sandbox.box import remove_tree
 from loopcron.state import entries
 from loopcron.state.home import private
-from loopcron.text import one_line
+from loopcron.util.text import one_line
 
-Record = Callable[[str, object, Outcome, Observation | None], None]
+Record = Callable[[str, object, ToolResult, Observation | None], None]
 """Is told of each tool call. One of the CLI's own has no observation."""
 
 _SCHEMA = {**VERDICT.definition()["input_schema"], "additionalProperties": False}
 
 
-class CliAgent(Equipped):
+class CliAgent(ToolAgent):
     _JUDGE = prompts.JUDGE + "\nFinish by giving `ok`, `impossible` and `reason` as structured output."
 
     def ready(self) -> None:
@@ -43,9 +43,9 @@ class CliAgent(Equipped):
 
     def work(self, prompt: str) -> Handoff:
         with self._toolbox("worker") as toolbox, open(self._context.folder / CALLS_FILE, "ab", buffering=0) as log:
-            replies, calls = self._purse.replies, 0
+            replies, calls = self._budget.replies, 0
 
-            def record(tool: str, arguments: object, outcome: Outcome, _: Observation | None) -> None:
+            def record(tool: str, arguments: object, outcome: ToolResult, _: Observation | None) -> None:
                 nonlocal calls
                 if not calls:  # not sooner: a round that never begins must leave the last one's record
                     log.truncate(log.seek(0))
@@ -53,7 +53,7 @@ class CliAgent(Equipped):
                 self._log_call(log, tool, arguments, outcome)
 
             ended = self._run("worker", prompts.WORKER, prompt, toolbox, record)
-            if not calls and self._purse.replies > replies:
+            if not calls and self._budget.replies > replies:
                 log.truncate(0)
         return Handoff(ended.text, ended.cut)
 
@@ -62,9 +62,9 @@ class CliAgent(Equipped):
         context.before_spending()
         evidence.forget(context.folder, role)
         seen: list[Observation | None] = []
-        spent_before = self._purse.run_usd
+        spent_before = self._budget.run_usd
 
-        def record(tool: str, arguments: object, outcome: Outcome, observation: Observation | None) -> None:
+        def record(tool: str, arguments: object, outcome: ToolResult, observation: Observation | None) -> None:
             seen.append(observation)
 
         ended = self._run("judge", system, prompt, toolbox, record)
@@ -73,9 +73,9 @@ class CliAgent(Equipped):
         except ValueError as problem:
             why = ended.cut or f"its answer could not be read ({problem})"
             raise LoopcronError(f"The judge gave no verdict: {why}. The next run asks again.") from None
-        verdict = verdict._replace(reason=context.scrub(verdict.reason))
+        verdict = verdict._replace(reason=context.redact(verdict.reason))
         if None not in seen:
-            usd = round(self._purse.run_usd - spent_before, 9)
+            usd = round(self._budget.run_usd - spent_before, 9)
             evidence.record(context.folder, role, Evidence(question, [*filter(None, seen)], verdict, usd))
         return verdict
 
@@ -86,19 +86,19 @@ class CliAgent(Equipped):
         remove_tree(folder)
         cli = self._account.cli(self._source, private(folder / "home"))
         tools = [tool for tool in toolbox.definitions if "input_schema" in tool and tool["name"] != VERDICT.name]
-        prompt = context.scrub(prompt)
+        prompt = context.redact(prompt)
 
-        def use(tool: str, arguments: object) -> Outcome:
+        def use(tool: str, arguments: object) -> ToolResult:
             outcome, observation = self._observe(who, toolbox, tool, arguments)
             record(tool, arguments, outcome, observation)
             return outcome
 
         def browsed(call: Browsed) -> None:
-            context.emit(ToolUsed(who, call.tool, one_line(context.scrub(call.subject), 300)))
-            record(call.tool, call.subject, Outcome("(not seen by loopcron)"), None)
+            context.emit(ToolUsed(who, call.tool, one_line(context.redact(call.subject), 300)))
+            record(call.tool, call.subject, ToolResult("(not seen by loopcron)"), None)
 
         size = len(f"{system}{prompt}{json.dumps(tools)}".encode())
-        meter = Meter(who, self._role, context, self._purse, cli.prices(), size)
+        meter = Meter(who, self._role, context, self._budget, cli.prices(), size)
         session = Session(who, cli, context, meter, use, browsed)
         try:
             with serving(tools, session.inbox.put) as (url, token):

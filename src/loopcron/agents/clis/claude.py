@@ -9,8 +9,8 @@ from loopcron.agents.clis.reports import Billed, Browsed, Ended, Report, Retryin
 from loopcron.agents.prices import Prices
 from loopcron.errors import Blocked
 from loopcron.loop import JUDGE_MODEL, WORKER_MODEL, Role
-from loopcron.secrets import MODEL_KEYS
-from loopcron.text import one_line, some
+from loopcron.redact.redactor import MODEL_KEYS
+from loopcron.util.text import one_line, some
 
 _ALIASES = {"sonnet": WORKER_MODEL, "haiku": JUDGE_MODEL, "opus": "claude-opus-5-6", "fable": "claude-fable-5-2"}
 """Only for pricing calls as they come. The CLI picks the model, and its own total stands if that is higher."""

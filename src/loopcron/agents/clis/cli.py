@@ -11,12 +11,12 @@ from loopcron.agents.clis.reports import Report
 from loopcron.agents.prices import Prices
 from loopcron.errors import Blocked, Deferred, LoopcronError
 from loopcron.loop import Role
-from loopcron.sandbox.process import Result
-from loopcron.text import one_line
+from loopcron.sandbox.process import ProcessResult
+from loopcron.util.text import one_line
 
 Json = dict[str, Any]
 Login = Literal["subscription", "stored-key"]
-Ask = Callable[..., Result]
+Ask = Callable[..., ProcessResult]
 """Runs the CLI with these arguments, for an answer that costs nothing."""
 
 SERVER = "loopcron"

@@ -15,7 +15,7 @@ from loopcron.agents.clis.reports import Billed, Browsed, Ended, Report, Retryin
 from loopcron.agents.prices import Prices, input_tokens
 from loopcron.errors import Blocked
 from loopcron.loop import Role
-from loopcron.text import one_line
+from loopcron.util.text import one_line
 
 _FEATURES_OFF = (
     *("shell_tool", "unified_exec", "shell_snapshot", "view_image", "image_generation", "browser_use", "computer_use"),

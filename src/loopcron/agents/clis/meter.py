@@ -2,11 +2,11 @@
 
 from loopcron.agents.clis.cli import Json
 from loopcron.agents.prices import Prices, input_tokens
-from loopcron.context import Context
-from loopcron.errors import OutOfMoney
+from loopcron.errors import OutOfBudget
 from loopcron.events import Spent, Who
 from loopcron.loop import Role
-from loopcron.purse import Purse
+from loopcron.runtime.budget import Budget
+from loopcron.runtime.context import Context
 
 _FRAMING = 4_000
 """Tokens that a CLI adds to a request."""
@@ -18,14 +18,14 @@ _SHARE_OF_A_REPLY = 0.25
 class Meter:
     """Until it is closed, the next call's worst case stands reserved on disk, so a kill charges that."""
 
-    def __init__(self, who: Who, role: Role, context: Context, purse: Purse, prices: Prices, size: int) -> None:
-        self._who, self._role, self._context, self._purse, self._prices = who, role, context, purse, prices
+    def __init__(self, who: Who, role: Role, context: Context, budget: Budget, prices: Prices, size: int) -> None:
+        self._who, self._role, self._context, self._budget, self._prices = who, role, context, budget, prices
         self._tokens, self._held, self._usd = _FRAMING + size, 0.0, 0.0
         self.replies = 0
-        self.room = purse.room(who)
+        self.room = budget.room(who)
         self.most_output = max(prices.affordable(0, _MOST_OUTPUT, self.room * _SHARE_OF_A_REPLY)[0], _LEAST_OUTPUT)
         if self.broke():
-            raise OutOfMoney(purse.shortfall(who, tokens=self._out_of_tokens()))
+            raise OutOfBudget(budget.shortfall(who, tokens=self._out_of_tokens()))
         self._hold()
 
     def broke(self) -> bool:
@@ -43,7 +43,7 @@ class Meter:
     def charge(self, usage: Json) -> None:
         read, written = input_tokens(usage), usage["output_tokens"]
         self.replies += 1
-        self._purse.replies += 1
+        self._budget.replies += 1
         self._spend(self._prices.cost(usage), read, written, estimated=False)
         self._tokens = read + written
         self._hold()
@@ -55,23 +55,23 @@ class Meter:
 
     @property
     def _left(self) -> float:
-        return max(self._purse.room(self._who) + self._held, 0)
+        return max(self._budget.room(self._who) + self._held, 0)
 
     def _worst(self, more_input: int) -> float:
         return self._prices.worst(self._tokens + more_input, self.most_output)
 
     def _out_of_tokens(self) -> bool:
-        return self._purse.tokens_left(self._who) < self._tokens + _LEAST_OUTPUT
+        return self._budget.tokens_left(self._who) < self._tokens + _LEAST_OUTPUT
 
     def _hold(self) -> None:
-        room = max(self._purse.room(self._who), 0)
+        room = max(self._budget.room(self._who), 0)
         unseen = self._role.web and self._role.agent == "claude"  # its searches are in its closing total alone
         self._held = room if unseen else min(room, self._prices.worst(self._tokens, _MOST_OUTPUT))
-        self._settle = self._purse.reserve(self._held)
+        self._settle = self._budget.reserve(self._held)
 
     def _spend(self, usd: float, read: int, written: int, *, estimated: bool) -> None:
         settle, self._settle, self._held = self._settle, lambda cost: None, 0.0
         settle(usd)
         self._usd += usd
         if usd or read:
-            self._context.emit(Spent(self._who, self._role.model, usd, self._purse.run_usd, read, written, estimated))
+            self._context.emit(Spent(self._who, self._role.model, usd, self._budget.run_usd, read, written, estimated))

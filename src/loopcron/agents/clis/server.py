@@ -16,26 +16,26 @@ from typing import NamedTuple
 
 from loopcron import __version__
 from loopcron.agents.clis.cli import SERVER, Json
-from loopcron.agents.tools import Outcome
+from loopcron.agents.tools.toolbox import ToolResult
 
 _PROTOCOL = "2025-06-18"
 
 
-class Call(NamedTuple):
+class ServerRequest(NamedTuple):
     tool: str
     arguments: object
-    answer: SimpleQueue[Outcome | None]
+    answer: SimpleQueue[ToolResult | None]
     """None hangs up."""
 
 
 @contextlib.contextmanager
-def serving(tools: Sequence[Json], deliver: Callable[[Call | Json], None]) -> Iterator[tuple[str, str]]:
+def serving(tools: Sequence[Json], deliver: Callable[[ServerRequest | Json], None]) -> Iterator[tuple[str, str]]:
     """Gives its address and its token. Tool calls, and documents posted to /log, go to `deliver` on other threads."""
     token = secrets.token_hex(24)
     listed = [
         {"name": t["name"], "description": t.get("description", ""), "inputSchema": t["input_schema"]} for t in tools
     ]
-    calls: set[SimpleQueue[Outcome | None]] = set()
+    calls: set[SimpleQueue[ToolResult | None]] = set()
 
     def respond(method: str, params: Json) -> Json:
         if method == "initialize":
@@ -45,7 +45,7 @@ def serving(tools: Sequence[Json], deliver: Callable[[Call | Json], None]) -> It
             return {"result": {"tools": listed} if method == "tools/list" else {}}
         if method != "tools/call":
             return {"error": {"code": -32601, "message": "Method not found"}}
-        call = Call(str(params.get("name")), params.get("arguments", {}), SimpleQueue())
+        call = ServerRequest(str(params.get("name")), params.get("arguments", {}), SimpleQueue())
         calls.add(call.answer)
         deliver(call)
         if (outcome := call.answer.get()) is None:

@@ -13,15 +13,15 @@ from loopcron.agents import OUT_OF_MONEY
 from loopcron.agents.clis.cli import RATE_LIMIT_WAIT, Cli, Json
 from loopcron.agents.clis.meter import Meter
 from loopcron.agents.clis.reports import Billed, Browsed, Ended, Retrying, Said
-from loopcron.agents.clis.server import Call
-from loopcron.agents.tools import Outcome
-from loopcron.context import Context
+from loopcron.agents.clis.server import ServerRequest
+from loopcron.agents.tools.toolbox import ToolResult
 from loopcron.errors import Blocked, Deferred, LoopcronError
 from loopcron.events import Notice, Text, Who
+from loopcron.runtime.context import Context
 from loopcron.sandbox import process
-from loopcron.sandbox.process import Result
-from loopcron.stop import Stop
-from loopcron.times import duration
+from loopcron.sandbox.process import ProcessResult
+from loopcron.util.stop import Stop
+from loopcron.util.times import duration
 
 _POLL = 0.05
 _REPORT_DELAY = 0.5
@@ -37,16 +37,16 @@ class Session:
         cli: Cli,
         context: Context,
         meter: Meter,
-        use: Callable[[str, object], Outcome],
+        use: Callable[[str, object], ToolResult],
         browsed: Callable[[Browsed], None],
     ) -> None:
         self._who, self._cli, self._context, self._meter = who, cli, context, meter
         self._use, self._browsed = use, browsed
-        self.inbox: SimpleQueue[Call | Json | Result | Exception] = SimpleQueue()
-        self._calls: list[Call] = []
+        self.inbox: SimpleQueue[ServerRequest | Json | ProcessResult | Exception] = SimpleQueue()
+        self._calls: list[ServerRequest] = []
         self._said = ""
         self._ended: Ended | None = None
-        self._exit: Result | None = None
+        self._exit: ProcessResult | None = None
         self._retrying: Retrying | None = None
         self._unseen = False
         """It used the web, whose cost it may report only at the end."""
@@ -69,7 +69,7 @@ class Session:
         if cut:
             return Ended(self._said, cut=cut)
         assert self._exit
-        title, said = self._cli.title, self._context.scrub(self._exit.err.strip())[-400:] or "It said nothing."
+        title, said = self._cli.title, self._context.redact(self._exit.err.strip())[-400:] or "It said nothing."
         if self._cli.began:
             raise LoopcronError(f"{title} ended with status {self._exit.code} before it had finished: {said}")
         self.total = 0.0
@@ -101,7 +101,7 @@ class Session:
         self._receive()
         return None
 
-    def _answer(self, call: Call, until: float) -> str | None:
+    def _answer(self, call: ServerRequest, until: float) -> str | None:
         """The CLI cannot call the model again until it has the answer, so here it is cut at no cost."""
         meter, reported = self._meter, time.monotonic() + _REPORT_DELAY
         outcome = self._use(call.tool, call.arguments)
@@ -140,9 +140,9 @@ class Session:
             return
         if isinstance(item, Exception):
             raise item
-        if isinstance(item, Call):
+        if isinstance(item, ServerRequest):
             self._calls.append(item)
-        elif isinstance(item, Result):
+        elif isinstance(item, ProcessResult):
             self._exit = item
         else:
             self._read(item)
@@ -152,7 +152,7 @@ class Session:
             match report:
                 case Said(text):
                     self._said = text
-                    self._context.emit(Text(self._who, self._context.scrub(text.strip()) + "\n"))
+                    self._context.emit(Text(self._who, self._context.redact(text.strip()) + "\n"))
                 case Browsed():
                     self._unseen = True
                     self._browsed(report)

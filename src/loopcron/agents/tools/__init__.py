@@ -1,0 +1,1 @@
+"""The tools that loopcron gives a model."""

@@ -1,0 +1,118 @@
+"""`lint --deep`: a model's audit of a loop, and its repair, which must pass the reader and lint to be offered."""
+
+import difflib
+import os
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from loopcron import config
+from loopcron.authoring import lint
+from loopcron.authoring.adviser import Adviser, ask
+from loopcron.config.table import read_text
+from loopcron.errors import LoopcronError
+from loopcron.events import Emit
+from loopcron.loop import LoopConfig
+from loopcron.state import files
+from loopcron.util.stop import Stop
+from loopcron.util.text import clip, one_line, some
+
+_TASK = """\
+Audit the design of a loop, which will run unattended on a schedule. Do not do its work, and run none of its commands.
+In each round a worker with a fresh context works at `goal`. Then `checks` (commands that must exit 0) run, and then \
+an independent judge applies the bar in `verify`. A run starts with the checks, so a goal that holds buys no work. \
+`protect` lists globs that the worker may not change. Commands have no network unless `network = true`, and see \
+$LOOPCRON_DATE. `[limits]` has rounds, usd, usd_per_day and timeout.
+Could the gate pass while the goal is false, or fail while it is true? Could the worker cheat? Do the files and \
+commands that it names exist? Can it end? Report only faults that matter; a sound loop has none. Then give the \
+smallest repair of the worst, keeping the author's intent and style, and granting no new access."""
+
+
+class Audit(NamedTuple):
+    findings: list[lint.Finding]
+    before: str
+    after: str
+    diff: str
+    """With secrets masked. Empty if there is no repair."""
+
+
+def audit(
+    who: Adviser, loop: LoopConfig, known: Sequence[lint.Finding], schedule: str | None, stop: Stop, emit: Emit
+) -> Audit:
+    before = read_text(loop.path)
+
+    def answer(faults: list[tuple[int, str, str]], edits: list[tuple[str, str]]) -> Audit:
+        """Give your audit. Each fault is [line in the loop file, what is wrong, the mend]. Each edit is [old, new]:
+        text that occurs once in the loop file, and what takes its place. Either list may be empty."""
+        if any(not 1 <= line <= before.count("\n") + 1 for line, _, _ in faults):
+            raise ValueError("a fault's line is not in the loop file.")
+        if edits and not (faults or known):
+            raise ValueError("there are edits, but no fault that they mend.")
+        found = [
+            lint.Finding("audit", "advice", str(loop.path), line, *(one_line(lint.masked(t), 600) for t in texts))
+            for line, *texts in faults[:10]
+        ]
+        after = _repaired(loop, before, edits, known, schedule) if edits else before
+        return Audit(found, before, after, _diff(loop.path.name, before, after))
+
+    data = {f"the loop file, {os.path.relpath(loop.path, loop.workspace)}": clip(before, 30_000)}
+    data |= {f"prompt file {at}": clip(read_text(path), 10_000) for at, path in enumerate(loop.defining_files[:5], 1)}
+    data["its schedule"] = schedule or "none yet"
+    data["faults already found"] = "\n".join(f"line {each.line}: {each.message}" for each in known) or "none"
+    return ask(who, _TASK, data, answer, stop, emit)
+
+
+def apply(loop: LoopConfig, made: Audit) -> None:
+    if read_text(loop.path) != made.before:
+        raise LoopcronError(f"{loop.path} was edited meanwhile, so it was left as it is.")
+    path = loop.path.resolve()
+    text = made.after.replace("\n", "\r\n") if b"\r\n" in path.read_bytes() else made.after
+    files.replace(path, text.encode(), mode=(mode := path.stat().st_mode & 0o777))
+    path.chmod(mode)  # whatever the umask
+
+
+def _repaired(
+    loop: LoopConfig, text: str, edits: list[tuple[str, str]], known: Sequence[lint.Finding], schedule: str | None
+) -> str:
+    if loop.path.suffix.lower() != ".toml":
+        raise ValueError("only a TOML loop can be repaired. Give no edits.")
+    for old, new in edits:
+        if not old or text.count(old) != 1:
+            raise ValueError(f"{one_line(old, 60)!r} must occur exactly once in the loop file.")
+        if not new.replace("\n", "").replace("\t", "").isprintable() or "lint:" in new.replace(old, ""):
+            raise ValueError("an edit may hold no control characters, and may not silence lint.")
+        if lint.secret_in(new):  # the diff would hide it
+            raise ValueError("an edit may hold nothing that looks like a secret.")
+        text = text.replace(old, new)
+    repaired = config.parse(text, loop.path)
+    lifted = {*loop.protect, *loop.redact} - {*repaired.protect, *repaired.redact}
+    lifted |= {*loop.redact} - {*repaired.redact}
+    if wider := sorted({name for name, _ in _access(repaired) - _access(loop)} | lifted):
+        raise ValueError(f"a repair may not widen access, as this does with {some(wider)}. Report it as a fault only.")
+    found = lint.findings(repaired, text, schedule)
+    if worse := Counter(each.code for each in found) - Counter(each.code for each in known):
+        raise ValueError("the repair brings new faults: " + " ".join(f.message for f in found if f.code in worse))
+    return text
+
+
+def _access(loop: LoopConfig) -> set[tuple[str, object]]:
+    """Everything by which a loop reaches beyond a sandboxed worker in its workspace."""
+    found: set[tuple[str, object]] = set()
+    for key in ("env", "readable", "writable", "servers", "context", "defining_files"):
+        found |= {(key, item) for item in getattr(loop, key)}
+    found |= {(key, getattr(loop, key)) for key in ("workspace", "git", "notify", "knowledge", "modal")}
+    for stage in loop.stages:
+        for role in stage.roles:
+            side = role is stage.worker and stage.name
+            keys = ("command", "network", "web", "base_url", "api_key_env", "consent", "vendor", "price")
+            found |= {(key, (side, getattr(role, key))) for key in keys if getattr(role, key)}
+            levels = {"read": (), "auto": ("auto",), "bypass": ("auto", "bypass")}[role.permissions]
+            found |= {("permissions", (side, level)) for level in levels} | {("agent", role.agent)}
+        found |= {("a check's network", check.run) for check in stage.checks if check.network}
+        found |= {("a check's sandbox", check.run) for check in stage.checks if check.sandbox is False}
+    return found
+
+
+def _diff(name: str, before: str, after: str) -> str:
+    old, new = ([f"{line}\n" for line in lint.masked(text).splitlines()] for text in (before, after))
+    return "".join(difflib.unified_diff(old, new, f"a/{name}", f"b/{name}"))

@@ -1,0 +1,67 @@
+"""Which loops fit some words, and which say much the same."""
+
+import math
+import re
+from collections.abc import Sequence
+
+from loopcron.authoring.formats.recipe import Recipe
+from loopcron.extensions.knowledge import similarity
+from loopcron.util.markdown import folded
+
+OVERLAP = 0.6
+_STOCK = r"(?m)^(?:Stop when it is verified, or after|Do not change) .*"
+"""What is added to every loop that is put into words."""
+_WEIGHTS = (6, 4, 2, 1)
+_UNTELLING = similarity.words("loop my our me we i want how on or not should can")
+
+
+def _fields(recipe: Recipe) -> tuple[str, ...]:
+    return (
+        f"{recipe.name} {recipe.title}",
+        " ".join((*recipe.keywords, recipe.category)),
+        f"{recipe.use_when} {recipe.summary}",
+        " ".join((recipe.prompt, recipe.proof, *recipe.steps)),
+    )
+
+
+def search(query: str, recipes: Sequence[Recipe]) -> list[tuple[float, Recipe]]:
+    """Best first. A word counts by the best field that has it and by its rarity; having more of the words wins."""
+    asked = similarity.words(query)
+    texts = [tuple(map(folded, _fields(recipe))) for recipe in recipes]
+    scores, hits = [0.0] * len(recipes), [0] * len(recipes)
+    for stem in sorted(asked - _UNTELLING or asked):
+        stem = stem[:-1] if len(stem) > 4 and stem.endswith("y") else stem  # for "dependencies"
+        # Other scripts have endings that are not stemmed, or no spaces.
+        ending = r"(?:s|es|ed|ing|e)?\b" if len(stem) < 3 else ""
+        word = re.compile(
+            rf"{re.escape(stem)}(?<![a-z].{{{len(stem)}}}){ending}" if stem.isascii() else re.escape(stem)
+        )
+        weights = [_weight(word, fields) for fields in texts]
+        rarity = math.log(1 + len(recipes) / (sum(map(bool, weights)) or 1))
+        for at, weight in enumerate(weights):
+            scores[at] += weight * rarity
+            hits[at] += bool(weight)
+    ranked = [(round(score * hit, 2), recipe) for score, hit, recipe in zip(scores, hits, recipes, strict=True) if hit]
+    return sorted(ranked, key=lambda found: -found[0])
+
+
+def _weight(word: re.Pattern[str], fields: tuple[str, ...]) -> int:
+    for weight, text in zip(_WEIGHTS, fields, strict=True):
+        if word.search(text):
+            return weight
+    return 0
+
+
+class Neighbours:
+    def __init__(self, recipes: Sequence[Recipe]) -> None:
+        self._known = [(self._words(recipe), recipe) for recipe in recipes]
+
+    @staticmethod
+    def _words(recipe: Recipe) -> similarity.Words:
+        return similarity.words(re.sub(_STOCK, "", f"{recipe.summary} {recipe.prompt}"))
+
+    def of(self, recipe: Recipe) -> list[tuple[float, Recipe]]:
+        """The others, each with the share of words that it has in common, nearest first."""
+        words = self._words(recipe)
+        found = [(similarity.overlap(words, its), other) for its, other in self._known if other != recipe]
+        return sorted(found, key=lambda pair: -pair[0])

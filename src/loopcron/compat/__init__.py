@@ -1,0 +1,1 @@
+"""Other tools' loops, run under their own rules."""

@@ -1,0 +1,1 @@
+"""One run: the round loop, and how its state moves. Start at `rounds.py`."""

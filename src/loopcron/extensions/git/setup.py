@@ -1,0 +1,70 @@
+"""Making a worktree ready for the gate. It lacks whatever the user's checkout ignores, such as .venv."""
+
+import hashlib
+from collections.abc import Sequence
+
+from loopcron.errors import TRY_LATER, Blocked, Deferred
+from loopcron.extensions.git.branch import Branch
+from loopcron.extensions.git.worktree import Worktree, without
+from loopcron.loop import Check, LoopConfig, shown
+from loopcron.runtime.context import Context
+from loopcron.sandbox.visible import under
+from loopcron.util.text import one_line, some
+from loopcron.util.times import duration
+from loopcron.workspace import guard, scripts
+
+TIMEOUT = 900.0
+
+
+def key(commands: Sequence[Check], tree: str) -> str:
+    """When this changes, `setup` runs again."""
+    return hashlib.sha256(ascii((commands, tree)).encode()).hexdigest()[:16]
+
+
+def run(branch: Branch, worktree: Worktree, context: Context, start: str) -> dict[str, str]:
+    """Returns how the worktree then differs from `start`."""
+    loop, commands = context.loop, branch.settings.setup
+    if not commands:
+        return worktree.changes(start)
+    bar = under((*guard.own_files(loop), *guard.protected(loop.workspace, loop.protect)))
+    before = worktree.changes(start)
+    _run(commands, context)
+    after = worktree.changes(start)
+    touched = [name for name in without(after, before) if bar(worktree.path / name)]
+    if moved := [name for name in touched if name not in before and branch.git.holds(start, name)]:
+        raise Blocked(f"`git.setup` changed {some(moved)}, which the gate depends on. Make it leave them alone.")
+    return after
+
+
+def _run(commands: Sequence[Check], context: Context) -> None:
+    """Installing runs code from the branch, which a model wrote, so it is confined as the checks are."""
+    as_user = all(stage.worker.as_user for stage in context.loop.stages)
+    for command in commands:
+        line, timeout = shown(command.run), command.timeout or TIMEOUT
+        sandboxed = not as_user if command.sandbox is None else command.sandbox
+        box = context.box("auto") if sandboxed else context.box("bypass", as_user=as_user)
+        if box is None:
+            raise Blocked(
+                f"The setup command `{line}` would run a model's code unconfined. {context.no_sandbox()}, "
+                'or accept that by writing it as { run = "...", sandbox = false }.'
+            )
+        with box:
+            result = box.run(command.run, timeout, network=True)
+        context.adopt(context.loop)
+        said = one_line(context.redact(result.out)[-500:], 500)
+        if result.code == TRY_LATER:
+            raise Deferred(f"The setup command `{line}` asked to be tried later. {said}".strip())
+        if result.code != 0:
+            how = f"timed out after {duration(timeout)}" if result.code is None else f"failed (exit {result.code})"
+            raise Blocked(f"The setup command `{line}` {how}, so no work was bought. {said}".strip())
+
+
+def require_scripts(loop: LoopConfig, worktree: Worktree, branch: Branch) -> None:
+    """A script that only the user's checkout has would be taken for one that the worker is to write."""
+    missing = [path for path in scripts.named_by(loop) if path.exists() and not worktree.copy_of(path).exists()]
+    if missing := [path for path in missing if worktree.copy_of(path) in scripts.named_by(worktree.take(loop))]:
+        base = branch.record.base + (" and push it" if branch.settings.push else "")
+        raise Blocked(
+            f"The loop runs {some(map(str, missing))}, which its worktree lacks. Commit it to {base}, or have "
+            "`git.setup` make it."
+        )

@@ -1,0 +1,98 @@
+"""`context`: the files and command output that a prompt starts with."""
+
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from loopcron.agents.tools import search
+from loopcron.agents.tools.path_policy import PathPolicy
+from loopcron.errors import Blocked, ToolError
+from loopcron.events import Notice
+from loopcron.gate.checks import run_commands
+from loopcron.loop import Check, Source, Stage
+from loopcron.runtime.context import Context
+from loopcron.util.normalize_output import normalize_output
+from loopcron.util.text import clip, count, data, escaped, one_line
+
+SIZE = 40_000
+"""Characters that all sources share."""
+MOST_FILES = 50
+_END = 4 * SIZE
+"""Bytes read from each end of a file. That is more than is ever shown, so a secret that this cuts in two is not."""
+
+
+class _Excerpt(NamedTuple):
+    title: str
+    text: str = ""
+
+
+def section(stage: Stage, context: Context, *, judging: bool = False) -> str:
+    """What goes before the rest of the prompt."""
+    sources = [source for source in context.loop.context if source.verify or not judging]
+    checks = [Check(source.run, source.network, source.sandbox, source.timeout) for source in sources if source.run]
+    results = iter([*run_commands(checks, stage, context, "context command", 2 * _END)])
+    pieces: list[_Excerpt] = []
+    room, seen = MOST_FILES, set[str]()
+    for source in sources:
+        if source.run:
+            result = next(results)
+            title = f"$ {result.command}" + ("" if result.ok else f" ({result.detail})")
+            pieces.append(_Excerpt(title, normalize_output(result.output) if judging else result.output))
+            if not result.ok:
+                context.emit(Notice(f"The context command `{result.command}` failed ({result.detail})."))
+            continue
+        found = [(name, path) for name, path in _matches(source, context) if name not in seen]
+        seen.update(name for name, _ in found)
+        pieces += [_read(name, path, context) for name, path in found[:room]]
+        if len(found) > room:
+            pieces.append(_Excerpt(f"{source.file}: {count(len(found) - room, 'more file')}, not shown"))
+        room = max(room - len(found), 0)
+    return "\n".join(["# Context", *_fitted(pieces, context), "\n"])
+
+
+def _matches(source: Source, context: Context) -> list[tuple[str, str | None]]:
+    """The name and real path of each file. What a glob matches but may not be read is left out."""
+    assert source.file
+    reach, name = PathPolicy(context), source.file
+    try:
+        path = reach.readable(name)
+        if path.is_file() or (not path.is_dir() and not set(name) & set("*?[")):
+            found = [(name, str(path))] if path.is_file() else []
+        else:
+            found = sorted(search.files(context, reach, name, True)) or sorted(
+                search.files(context, reach, name, False)
+            )
+    except ToolError as problem:
+        raise Blocked(f"`context` cannot be read: {problem} Drop it, or add its path to `readable`.") from None
+    if not found:
+        context.emit(Notice(f'`context` names "{name}", but there is no such file.'))
+    return [*found] or [(name, None)]
+
+
+def _read(name: str, path: str | None, context: Context) -> _Excerpt:
+    if path is None:
+        return _Excerpt(f"{name} (no such file)")
+    size = Path(path).stat().st_size
+    with open(path, "rb") as file:
+        ends = file.read(_END if size > 2 * _END else 2 * _END)
+        if b"\0" in ends[:8000]:
+            return _Excerpt(f"{name} (binary, {size:,} bytes)")
+        if size > 2 * _END:
+            file.seek(-_END, os.SEEK_END)
+            ends += b"\n" + file.read(_END)
+            name = f"{name} (the two ends of {size:,} bytes)"
+    return _Excerpt(name, context.redact(ends.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")))
+
+
+def _fitted(pieces: Sequence[_Excerpt], context: Context) -> Iterator[str]:
+    """Short pieces stay whole, and the long ones share what is left equally."""
+    texts = [escaped(piece.text) for piece in pieces]
+    left, share = SIZE, SIZE
+    for sharers, size in zip(range(len(texts), 0, -1), sorted(map(len, texts)), strict=True):
+        share = left // sharers
+        if size > share:
+            break
+        left -= size
+    for piece, text in zip(pieces, texts, strict=True):
+        yield data("context", f"{one_line(context.redact(piece.title), 300)}\n{clip(text, share)}")

@@ -1,0 +1,1 @@
+"""Finding secrets, and taking them out of whatever is sent, shown or stored."""

@@ -1,0 +1,1 @@
+"""What a run gives its agents, checks and extensions."""

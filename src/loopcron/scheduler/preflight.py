@@ -1,0 +1,88 @@
+"""Trying what a firing will need, before anything is installed or spent."""
+
+import contextlib
+import os
+import subprocess
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+
+from loopcron.agents import agent_for
+from loopcron.backend import Preflight
+from loopcron.entry import Entry
+from loopcron.errors import Blocked, Deferred
+from loopcron.events import Checked, Event, Notice
+from loopcron.extensions import mcp, sources
+from loopcron.gate.checks import run_checks
+from loopcron.loop import LoopConfig, Role
+from loopcron.runtime.budget import Budget
+from loopcron.runtime.context import Context
+from loopcron.scheduler.variables import bare
+from loopcron.state import snapshot
+from loopcron.state.home import StateDir
+from loopcron.util.stop import Stop
+from loopcron.util.text import one_line
+from loopcron.workspace import guard
+
+
+def require_agents(
+    loop: LoopConfig, roles: Iterable[Role], folder: StateDir, variables: Mapping[str, str], due: datetime
+) -> None:
+    """Raise if one of `roles` lacks a key, a price or a program."""
+    context = Context(loop, folder, variables, due, stop=Stop())
+    budget = Budget(snapshot.load(folder), loop.limits, lambda: None, context.clock)
+    for role in roles:
+        agent_for(role, context, budget).ready()
+
+
+def require_start(entry: Entry, variables: Mapping[str, str]) -> None:
+    """Start loopcron as a scheduler on this machine would."""
+    argv = [*entry.command[:4], "--version"]
+    started = subprocess.run(argv, env=bare(variables), cwd=os.sep, capture_output=True, errors="replace")
+    if started.returncode:
+        raise Blocked(
+            f"A scheduler could not start loopcron with {entry.command[0]}: {one_line(started.stderr[-300:])}. "
+            "Install it with pip, pipx or `uv tool`."
+        )
+
+
+def preflight(loop: LoopConfig, folder: StateDir, variables: Mapping[str, str], due: datetime, stop: Stop) -> Preflight:
+    """Run each check, and open each agent's sandbox, as a firing would."""
+    guard.require_approved(folder)
+    results: list[Checked] = []
+    warnings: list[str] = []
+
+    def collect(event: Event) -> None:
+        if isinstance(event, Checked):
+            results.append(event)
+        elif isinstance(event, Notice):
+            warnings.append(event.text)
+
+    context = Context(loop, folder, variables, due, stop=stop, emit=collect, trial=True)
+    context.made = snapshot.load(folder).made
+    guard.review_others(folder, loop)
+    with _workspace(context), context.cleanup:
+        if loop.servers:
+            warnings += mcp.preflight(context)
+        for stage in loop.stages:
+            try:
+                run_checks(stage, context)
+                if loop.context:
+                    sources.section(stage, context)
+            except Deferred as later:
+                warnings.append(str(later))
+        for role in loop.roles:
+            if box := context.box(role.permissions):
+                box.close()
+            elif role.agent == "command":
+                raise Blocked(f"{context.no_sandbox()}, or drop `permissions` so that the command runs as you.")
+            else:
+                warnings.append(f"The agents will have no shell. {context.no_sandbox()}.")
+    return Preflight(results, list(dict.fromkeys(warnings)))
+
+
+def _workspace(context: Context) -> contextlib.AbstractContextManager[None]:
+    if not context.loop.git:
+        return contextlib.nullcontext()
+    from loopcron.extensions.git import preflight
+
+    return preflight.in_worktree(context)

@@ -1,0 +1,49 @@
+"""Ending an entry. The loop's state stays; its keys do not."""
+
+import os
+
+from loopcron import backend
+from loopcron.entry import Entry
+from loopcron.state import entries, remote
+from loopcron.state.files import Damaged
+from loopcron.state.home import StateDir
+
+
+def end(folder: StateDir, entry: Entry, why: str, now: float) -> None:
+    """A local scheduler comes last, as that may kill us. If we die sooner, its next wake finishes the job."""
+    if entry.place == "remote":
+        return remote.end(folder, entry, why, now)
+    with entries.editing(folder):
+        if not (current := entries.unless_replaced(folder, entry)):
+            return
+        if not current.ended:
+            entries.save(folder, current._replace(ended=why, ended_at=now))
+        entries.forget_keys(folder)
+        if current.place == "local":  # a host removes its entry itself, once all is committed
+            backend.find(current.backend, current.scheduler).remove(current.id)
+
+
+def remove(folder: StateDir, now: float) -> None:
+    """Also for an id that only a scheduler knows, or whose record is damaged."""
+    try:
+        entry = entries.load(folder)
+    except Damaged:
+        os.replace(folder / entries.FILE, folder / f"entry.damaged-{now:.3f}.json")
+        entry = None
+    if entry:
+        end(folder, entry, "removed", now)
+    with entries.editing(folder):
+        if entry and entries.live(folder):
+            return  # added again meanwhile
+        entries.forget_keys(folder)
+        # An `add` that was killed while it changed backends leaves the id in both.
+        for name in backend.holding(folder.id, folder.home, remote=entry is None):
+            backend.find(name).remove(folder.id)
+
+
+def forget(folder: StateDir, now: float) -> None:
+    """End the record alone, for a scheduler that is gone for good."""
+    with entries.editing(folder):
+        if entry := entries.live(folder):
+            entries.save(folder, entry._replace(ended="forgotten", ended_at=now))
+        entries.forget_keys(folder)

@@ -1,0 +1,1 @@
+from alerts.conftest import chore, mail, web  # noqa: F401
