@@ -2,9 +2,13 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
+
+from loopcron.util.paths import passes_through as passes_through
+from loopcron.util.paths import under as under
+from loopcron.util.paths import within as within
 
 SYSTEM = (
     *("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/opt", "/sys", "/var/lib/dpkg"),
@@ -34,26 +38,6 @@ def system_secrets() -> list[Path]:
     return [Path(name) for name in _SYSTEM_SECRETS] if sys.platform == "linux" and os.getuid() == 0 else []
 
 
-def within(path: Path, roots: Iterable[Path]) -> bool:
-    return under(roots)(path)
-
-
-def under(roots: Iterable[Path]) -> Callable[[Path], bool]:
-    """Tells whether a path is one of `roots` or lies below one. Text is compared, as Path's methods are slow."""
-    prefixes = tuple(map(_spelling, roots))
-    return lambda path: _spelling(path).startswith(prefixes)
-
-
-def _spelling(path: Path) -> str:
-    """The same for each name of a path, on systems that ignore letter case."""
-    text = str(path).rstrip(os.sep) + os.sep
-    if sys.platform != "linux":
-        import unicodedata
-
-        text = unicodedata.normalize("NFC", text).casefold()
-    return text
-
-
 def around(root: Path, holes: Iterable[Path]) -> tuple[list[Path], list[Path]]:
     """The largest trees that make up `root` without `holes`, and the folders that lead to a hole. No link is one."""
     inside = set(filter(under([root]), holes))
@@ -75,14 +59,6 @@ def toolchains(home: Path, search_path: str, changeable: Iterable[Path]) -> list
     theirs = under(changeable)
     folders = {os.path.normpath(name) for name in search_path.split(os.pathsep) if os.path.isabs(name)}
     return _toolchains(home, frozenset(name for name in folders if not passes_through(name, theirs)))
-
-
-def passes_through(name: str, area: Callable[[Path], bool]) -> bool:
-    """Whether the way to `name` leads through `area`, where a link could have been put."""
-    if name.startswith(("/usr/bin", "/usr/sbin", "/bin", "/sbin")):
-        return False
-    path = Path(name)
-    return any(area(Path(os.path.realpath(step))) for step in (path, *path.parents[:-1]))
 
 
 @cache

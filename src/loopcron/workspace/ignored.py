@@ -1,12 +1,12 @@
 """Files that an ignore rule covers. Those that git tracks are saved all the same; of the rest, only times tell."""
 
 import os
-import subprocess
 from collections.abc import Callable, Iterator
 from itertools import islice
 from pathlib import Path
 
-from loopcron.sandbox.visible import CACHES, trusted_program
+from loopcron.sandbox.visible import CACHES
+from loopcron.util.git import GitMissing, GitRunner
 from loopcron.workspace import walk
 
 _NAMED = 3
@@ -17,11 +17,12 @@ def tracked(workspace: Path, skipped: list[str], hidden: frozenset[str]) -> list
     tops = {name for name in skipped if is_work(name, hidden)}
     if not tops or not walk.repository(workspace):
         return []
-    if not (git := trusted_program("git", os.environ.get("PATH", ""), workspace)):
+    environ = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
+    environ["PATH"] = os.defpath + os.pathsep + environ.get("PATH", "")  # the system's git comes first
+    try:
+        index = GitRunner(environ, [workspace]).run("ls-files", "-z", cwd=workspace).out
+    except GitMissing:
         return []
-    argv = [git, "-c", "core.fsmonitor=false", "ls-files", "-z"]  # with that setting, it runs no other program
-    env = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
-    index = subprocess.run(argv, cwd=workspace, env=env, stdin=subprocess.DEVNULL, capture_output=True).stdout
     folders, closed = tuple(f"{name}/" for name in tops), tuple(f"{name}/" for name in hidden)
     found = (name for name in os.fsdecode(index).split("\0") if name in tops or name.startswith(folders))
     return [name for name in found if not f"{name}/".startswith(closed)]
