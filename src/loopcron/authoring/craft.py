@@ -57,7 +57,7 @@ class Draft(NamedTuple):
         )
 
 
-def by_model(who: "Adviser", options: str, path: Path, stop: Stop, emit: Emit) -> Draft:
+def by_model(who: "Adviser", wish: str, path: Path, stop: Stop, emit: Emit) -> Draft:
     from loopcron.authoring.adviser import ask
 
     def answer(
@@ -83,7 +83,7 @@ def by_model(who: "Adviser", options: str, path: Path, stop: Stop, emit: Emit) -
         return made
 
     data = {
-        "the wish": options,
+        "the wish": wish,
         "files at the top": ", ".join(sorted(os.listdir(who.workspace))[:100]),
         "checks that the project has": "\n".join(task.command for task in project.checks(who.workspace)) or "none seen",
     }

@@ -26,7 +26,7 @@ T = TypeVar("T")
 @click.option("--to", metavar="FILE", help="The loop file to write. Default: loop.toml.")
 @click.option("--no-model", is_flag=True, help="Ask no model, even with a WISH.")
 @advice.model_options
-def craft_command(options: str | None, to: str | None, no_model: bool, agent: str | None, usd: float) -> None:
+def craft_command(wish: str | None, to: str | None, no_model: bool, agent: str | None, usd: float) -> None:
     """Design a loop in an interview, or let a model draft it from a wish."""
     from loopcron import config
     from loopcron.authoring import adviser, craft, lint, show
@@ -34,18 +34,18 @@ def craft_command(options: str | None, to: str | None, no_model: bool, agent: st
 
     path = _free(locate(to), named=bool(to))
     workspace = config.parse(craft.Draft("-").text(), path).workspace
-    agent, options = agent or adviser.ready_agent(workspace), (options or "").strip()
-    if options and agent and not no_model:
+    agent, wish = agent or adviser.ready_agent(workspace), (wish or "").strip()
+    if wish and agent and not no_model:
         with advice.asking(who := adviser.adviser(workspace, agent, usd)) as (stop, emit):
-            draft = craft.by_model(who, options, path, stop, emit)
+            draft = craft.by_model(who, wish, path, stop, emit)
         common.say(f"\nThe model's draft. None of its checks has been run.\n\n{draft.text()}")
         draft = draft._replace(network=draft.network and _yes("It asks for the network. Allow that?"))
         draft = _tried(draft, path)
     else:
-        if options and not no_model:
+        if wish and not no_model:
             common.say("No model is ready, so this is an interview.")
         common.say("Enter takes the answer in [brackets]. Ctrl-C leaves, and writes nothing.")
-        draft = craft.Draft(options, agent=agent or "anthropic")
+        draft = craft.Draft(wish, agent=agent or "anthropic")
         for step in (_outcome, _proof, _scope, _tried, _stopping):
             draft = step(draft, path)
     text = draft.text()

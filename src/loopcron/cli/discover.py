@@ -68,11 +68,11 @@ def discover_command(folder: Path, transcripts: tuple[Path, ...], as_json: bool)
 
 
 def _as_json(each: "Candidate") -> dict[str, object]:
-    return {"wish": each.options, "times": each.times, "evidence": [sign._asdict() for sign in each.evidence]}
+    return {"wish": each.wish, "times": each.times, "evidence": [sign._asdict() for sign in each.evidence]}
 
 
 def _describe(each: "Candidate", standing: str) -> None:
-    common.say(f"\n{one_line(each.options, 70)} ({standing})")
+    common.say(f"\n{one_line(each.wish, 70)} ({standing})")
     firsts = {sign.source: sign for sign in reversed(each.evidence)}.values()
     shown = list(dict.fromkeys([*firsts, *each.evidence]))[: max(_MOST_SIGNS, len(firsts))]
     for sign in sorted(shown, key=each.evidence.index):
@@ -80,4 +80,4 @@ def _describe(each: "Candidate", standing: str) -> None:
     if len(each.evidence) > len(shown):
         common.say(f"  and {len(each.evidence) - len(shown)} more")
     if each.repeated:
-        common.say(f"  $ loopcron craft {shlex.quote(each.options.lstrip('- '))}")
+        common.say(f"  $ loopcron craft {shlex.quote(each.wish.lstrip('- '))}")

@@ -36,7 +36,7 @@ _FILLER = frozenset(
 
 
 class Candidate(NamedTuple):
-    options: str
+    wish: str
     evidence: list[Sign]
 
     @property
@@ -68,7 +68,7 @@ def candidates(signs: Iterable[Sign]) -> list[Candidate]:
 
     def lead(each: Candidate) -> bool:
         files = {sign.place.partition(":")[0] for sign in each.evidence}
-        return any(sign.source == "timer" for sign in each.evidence) or (each.options in _CHORES and len(files) > 1)
+        return any(sign.source == "timer" for sign in each.evidence) or (each.wish in _CHORES and len(files) > 1)
 
     found = [each for each in groups.values() if each.repeated or lead(each)]
     return sorted(found, key=lambda each: (-each.months, -each.times, -len(each.evidence)))
