@@ -1,14 +1,69 @@
-"""Writes the command reference and the loop file's schema: `make docs`."""
+"""`make docs`: writes the command reference, and everything that comes from the table of loop-file keys."""
 
 import json
+import re
+from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import click
 
 from loopcron import cli
-from loopcron.loop import CLIS, Limits
+from loopcron.config import keys
+from loopcron.config.keys import Key, Keys
+from loopcron.util.times import duration
 
-HERE = Path(__file__).parent
+ROOT = Path(__file__).parent.parent
+TEXT = {"type": "string"}
+TEXTS = {"type": "array", "items": TEXT}
+PROMPT, COMMAND, DURATION, ROLE = ({"$ref": f"#/definitions/{n}"} for n in ("prompt", "command", "duration", "role"))
+
+
+class Forms(NamedTuple):
+    """A type of key, as each generated file spells it."""
+
+    words: str
+    python: str
+    schema: dict | None = None
+
+
+TYPES = {
+    **dict.fromkeys(("text", "name", "variable", "ref", "address"), Forms("text", "str", TEXT)),
+    **dict.fromkeys(("texts", "paths", "variables", "addresses"), Forms("list of texts", "Sequence[str]", TEXTS)),
+    "word": Forms("", "str", TEXT),
+    "flag": Forms("true or false", "bool", {"type": "boolean"}),
+    "false": Forms("false", "Literal[False]", {"const": False}),
+    "whole": Forms("whole number", "int", {"type": "integer", "minimum": 1}),
+    "natural": Forms("whole number", "int", {"type": "integer", "minimum": 0}),
+    "dollars": Forms("dollars", "float", {"type": "number", "exclusiveMinimum": 0}),
+    "rate": Forms("dollars", "float", {"type": "number", "minimum": 0}),
+    "duration": Forms("duration", "str", DURATION),
+    "command": Forms("command", "str | Sequence[str]", COMMAND),
+    "prompt": Forms("prompt", "Prompt", PROMPT),
+    "prose": Forms("prompt", "str | Mapping[str, str]", PROMPT),
+    "headers": Forms("table of texts", "Mapping[str, str]", {"type": "object", "additionalProperties": TEXT}),
+    "role": Forms("prompt or table", "Member", {"anyOf": [PROMPT, ROLE]}),
+    "roles": Forms("list of tables", "Sequence[Member]", {"type": "array", "items": {"anyOf": [TEXT, ROLE]}}),
+    "checks": Forms("list of tables", '"Sequence[str | Sequence[str] | Mapping[str, Any] | Predicate]"'),
+    "table": Forms("table", "Mapping[str, Any]"),
+    "tables": Forms("list of tables", "Sequence[Mapping[str, Any]]"),
+    "named": Forms("tables, by name", "Mapping[str, Mapping[str, Any]]"),
+    "functions": Forms("", '"Sequence[Tool | Callable[..., object]]"'),
+}
+ANNOTATIONS = {
+    "agent": '"str | Worker | Judge"',
+    "effort": "str",
+    "limits": "LimitKeys",
+    "price": "Mapping[str, float]",
+    "web": "bool | Mapping[str, Sequence[str]]",
+    "modal": "Mapping[str, Sequence[str]]",
+    "workspace": "StrPath",
+    "context": "Sequence[StrPath | Mapping[str, Any]]",
+    "knowledge": "StrPath | Mapping[str, StrPath]",
+    **dict.fromkeys(("readable", "writable"), "Sequence[StrPath]"),
+}
+"""The keywords whose annotations do not follow from their types."""
+SHARED = {"stages": keys.STEP, "checks": keys.AGENT.keys() - keys.COMMAND.keys()}
 
 
 def commands() -> str:
@@ -34,158 +89,97 @@ def _help(group: click.Group, name: str, parent: click.Context) -> list[str]:
     return parts
 
 
-def table(keys: dict[str, tuple[dict, str]], *required: str) -> dict:
-    # Draft 7 ignores whatever stands beside a $ref.
-    properties = {
-        key: {"description": about, **({"allOf": [shape]} if "$ref" in shape else shape)}
-        for key, (shape, about) in keys.items()
-    }
-    needs = {"required": list(required)} if required else {}
-    return {"type": "object", "properties": properties, "additionalProperties": False, **needs}
+def _in_files(rows: Keys) -> Keys:
+    return {name: key for name, key in rows.items() if key.type not in ("function", "functions")}
 
 
-def either(*shapes: dict) -> dict:
-    return {"anyOf": list(shapes)}
-
-
-def listed(*shapes: dict) -> dict:
-    return {"type": "array", "items": either(*shapes) if len(shapes) > 1 else shapes[0]}
-
-
-def choice(*words: str) -> dict:
-    return {"type": "string", "enum": list(words)}
-
-
-def named(name: str) -> dict:
-    return {"$ref": f"#/definitions/{name}"}
-
-
-TEXT, FLAG, WHOLE = {"type": "string"}, {"type": "boolean"}, {"type": "integer", "minimum": 1}
-DOLLARS, RATE = {"type": "number", "exclusiveMinimum": 0}, {"type": "number", "minimum": 0}
-TEXTS, PROMPT, COMMAND, DURATION, ROLE = listed(TEXT), *map(named, ("prompt", "command", "duration", "role"))
-
-RUN = {
-    "run": (COMMAND, "A shell line or an argument list."),
-    "sandbox": (FLAG, "false runs it as you, outside the sandbox."),
-    "timeout": (DURATION, "For this command."),
-}
-ONLINE = {"network": (FLAG, "Whether it may use the network.")}
-MEMBER = {
-    "agent": (choice("anthropic", *CLIS), "The built-in agent, Claude Code or Codex."),
-    "command": (COMMAND, "Your own program, in place of an agent. It gets the prompt on stdin."),
-    "model": (TEXT, "The model's name."),
-    "effort": (choice("low", "medium", "high", "xhigh", "max"), "How hard the model thinks."),
-    "permissions": (
-        choice("read", "auto", "bypass"),
-        "read throws its writes away, auto keeps those in the workspace, and bypass is no sandbox.",
-    ),
-    **ONLINE,
-    "web": (
-        either(FLAG, table({"allow": (TEXTS, "Only these domains."), "block": (TEXTS, "All but these domains.")})),
-        "Web search and fetch.",
-    ),
-    "base_url": (TEXT, "Another server, such as a local model's."),
-    "api_key_env": (TEXT, "The variable that holds that server's key."),
-    "price": (
-        table({"input": (RATE, "For what it reads."), "output": (RATE, "For what it writes.")}, "input", "output"),
-        "Dollars per million tokens, in place of the known price.",
-    ),
-    "name": (TEXT, "What output and history call it."),
-    "vendor": (TEXT, "Who receives what it is shown."),
-    "consent": (FLAG, "true agrees in advance to send it the work."),
-    "ask": (FLAG, "Lets the built-in worker ask a person."),
-}
-CHECK = {
-    **RUN,
-    **ONLINE,
-    "expect": (choice("zero", "nonzero", "any"), "The exit status that passes."),
-    "contains": (TEXT, "Text that its output must hold."),
-}
-STAGE = {
-    "checks": (listed(COMMAND, named("check")), "Commands, rubrics for a judge, and questions for a person."),
-    "execute": (either(PROMPT, ROLE), "The worker: its prompt, or a table."),
-    "verify": (
-        either(FLAG, PROMPT, ROLE, listed(TEXT, ROLE)),
-        "The judge: its bar, a table, a list for a council, or false to let the checks decide.",
-    ),
-    "agree": (choice("all", "majority"), "How many of a council must pass the work."),
-    "reviewers": (listed(TEXT, ROLE), "Agents that give the worker notes, and no verdict."),
-    "revisions": ({"type": "integer", "minimum": 0}, "The rounds that a stage may use after its first."),
-}
-LIMITS = {
-    "rounds": (WHOLE | {"default": Limits().rounds}, "For one attempt."),
-    "usd": (DOLLARS | {"default": Limits().usd}, "For one attempt, and for any one run."),
-    "usd_per_day": (DOLLARS, "For any 24 hours. By default, five times usd."),
-    "timeout": (DURATION, "For one round, one judge, or one check that has no timeout of its own."),
-    "steps": (WHOLE | {"default": Limits().steps}, "Model calls in one round."),
-    "tokens": (WHOLE, "For one attempt."),
-    "time": (DURATION, "For one attempt."),
-}
-NOTIFY = {
-    "urls": (TEXTS, "Apprise addresses, or variables such as $ALERT_URL."),
-    "deliver": (TEXT, "A file to send when the goal is met. {date} is filled in."),
-    "ping": (TEXT, "An address that speaks healthchecks.io's protocol."),
-}
-GIT = {
-    "branch": (TEXT, "The loop's own branch."),
-    "base": (TEXT, "What the branch starts from, and is kept up to date with."),
-    "remote": (either(TEXT, {"const": False}), "false: no network at all."),
-    "setup": (listed(COMMAND, table(RUN, "run")), "Commands that prepare the worktree."),
-    "push": (FLAG, "Push the branch."),
-    "pr": (FLAG, "Push it, and keep one pull request up to date through gh."),
-}
-SOURCE = {"file": (TEXT, "A file, a folder or a glob."), **RUN, **ONLINE, "verify": (FLAG, "Show it to judges too.")}
-SERVER = {
-    "command": (COMMAND, "The program to start."),
-    "env": (TEXTS, "Names of variables for that program."),
-    "url": (TEXT, "The address of a server that is already running."),
-    "headers": ({"type": "object", "additionalProperties": TEXT}, "For that address. $NAME is filled in."),
-    "execute": (TEXTS, "The tools that workers may call. By default, all."),
-    "verify": (TEXTS, "The tools that judges may call. By default, none."),
-    "timeout": (DURATION, "For starting, and for each call."),
-}
-KNOWLEDGE = {"folder": (TEXT, "Where the base is."), "domain": (TEXT, "This loop's folder under domains/.")}
-IMAGE = {"apt": (TEXTS, "Debian packages."), "pip": (TEXTS, "Python packages.")}
-OWN = {"name": (TEXT, "The stage's name."), "goal": (PROMPT, "What should be true after this stage.")}
-TOP = {
-    "goal": (PROMPT, "What should be true."),
-    **STAGE,
-    "stages": (listed(TEXT, table(OWN | STAGE)), "Steps, each with its own worker and gate."),
-    "workspace": (TEXT, "The folder to work in."),
-    "protect": (TEXTS, "Globs that the worker may not change or add to."),
-    "redact": (TEXTS, "Globs that agents may not read."),
-    "env": (TEXTS, "Names of variables that tools and checks receive."),
-    "readable": (TEXTS, "Paths that the sandbox shows."),
-    "writable": (TEXTS, "Paths that the sandbox lets the worker change."),
-    "on_impossible": (choice("stop", "pause"), "pause holds the loop until `loopcron resume`."),
-    "limits": (table(LIMITS), "Rounds, dollars and time."),
-    "notify": (table(NOTIFY), "Where alerts and results go."),
-    "git": (table(GIT, "branch"), "Work on a branch, in a worktree of the loop's own."),
-    "context": (listed(TEXT, table(SOURCE)), "Files and command output that the prompt starts with."),
-    "mcp": ({"type": "object", "additionalProperties": table(SERVER)}, "MCP servers, by name."),
-    "knowledge": (either(TEXT, table(KNOWLEDGE)), "A Markdown knowledge base that loops share."),
-    "modal": (table(IMAGE), "What to install where the loop runs on Modal."),
-}
-DEFINITIONS = {
-    "prompt": either(TEXT, table({"file": (TEXT, "A file that holds the text.")}, "file")),
-    "command": either(TEXT, TEXTS | {"minItems": 1}),
-    "duration": TEXT | {"pattern": r"^\s*([0-9]+(\.[0-9]+)?\s*[A-Za-z]+\s*)+$", "examples": ["90s", "5m", "1h 30m"]},
-    "role": table({"prompt": (PROMPT, "How to work, or the judge's bar."), **MEMBER}),
-    "check": either(
-        table(CHECK, "run"),
-        table({"judge": (PROMPT, "A rubric for a model to judge."), **MEMBER}, "judge"),
-        table({"person": (PROMPT, "A question for a person.")}, "person"),
-    ),
-}
+def _default(key: Key) -> object:
+    return duration(key.default) if key.type == "duration" and key.default else key.default
 
 
 def schema() -> str:
     head = {"$schema": "http://json-schema.org/draft-07/schema#", "title": "A loopcron loop file"}
-    return json.dumps(head | table(TOP, "goal") | {"definitions": DEFINITIONS}, indent=1) + "\n"
+    definitions = {
+        "prompt": {"anyOf": [TEXT, _object(keys.FILE)]},
+        "command": {"anyOf": [TEXT, TEXTS | {"minItems": 1}]},
+        "duration": TEXT | {"pattern": r"^\s*([0-9]+(\.[0-9]+)?\s*[A-Za-z]+\s*)+$", "examples": ["90s", "1h 30m"]},
+        "role": _object(keys.ROLE),
+        "check": {"anyOf": [_object(kind) for kind in (keys.COMMAND, keys.RUBRIC, keys.QUESTION)]},
+    }
+    return json.dumps(head | _object(keys.TOP) | {"definitions": definitions}, indent=1) + "\n"
 
 
-FILES = {"docs/commands.md": commands, "src/loopcron/config/loop.schema.json": schema}
+def _object(rows: Keys) -> dict:
+    properties = {name: _property(key) for name, key in _in_files(rows).items()}
+    required = [name for name, key in rows.items() if key.missing]
+    return {"type": "object", "properties": properties, "additionalProperties": False, "required": required}
+
+
+def _property(key: Key) -> dict:
+    shapes = [_shape(type, key) for type in key.type.split("|")]
+    # Draft 7 ignores whatever stands beside a $ref.
+    shape = {"anyOf": shapes} if len(shapes) > 1 or "$ref" in shapes[0] else shapes[0]
+    unlinked = re.sub(r"\[(.*?)\]\(.*?\)", r"\1", key.about)
+    notes = {"description": unlinked, "enum": key.choices, "default": _default(key)}
+    return {name: note for name, note in notes.items() if note not in (None, ())} | shape
+
+
+def _shape(type: str, key: Key) -> dict:
+    if type == "table":
+        return _object(key.keys)
+    if type == "named":
+        return {"type": "object", "additionalProperties": _object(key.keys)}
+    if type in ("tables", "checks"):
+        item = {"$ref": "#/definitions/check"} if type == "checks" else _object(key.keys)
+        return {"type": "array", "items": {"anyOf": [COMMAND if key.short == "run" else TEXT, item]}}
+    return TYPES[type].schema
+
+
+def keywords() -> str:
+    """`goal` is `Loop`'s first argument, and `until` is one of `Agent.run`."""
+    classes = []
+    for title, rows in {"AgentKeys": keys.ROLE, "LimitKeys": keys.LIMITS, "LoopKeys": keys.TOP}.items():
+        fields = [f"{name}: {_annotation(name, key)}" for name, key in rows.items() if name not in ("goal", "until")]
+        classes.append("\n    ".join([f"class {title}(TypedDict, total=False):", *fields]))
+    return "\n\n\n".join(classes) + "\n\n\n"
+
+
+def _annotation(name: str, key: Key) -> str:
+    literal = key.choices and f"Literal{json.dumps(key.choices)}"
+    return ANNOTATIONS.get(name) or literal or " | ".join(TYPES[type].python for type in key.type.split("|"))
+
+
+def reference() -> str:
+    return "\n".join(["", *_tables(keys.TOP, "The top of the file"), ""])
+
+
+def _tables(rows: Keys, title: str) -> Iterator[str]:
+    """A Markdown table of `rows`, and then one for each table that is nested in it."""
+    yield f"### {title}\n\n| Key | Type | Default | |\n|---|---|---|---|"
+    for name, key in _in_files(rows).items():
+        words = [f"`{word}`" for word in key.choices] or [TYPES[type].words for type in key.type.split("|")]
+        default = f"`{json.dumps(_default(key))}`" if key.default not in (None, ()) else ""
+        yield f"| `{name}` | {', '.join(words)} | {default} | {key.about} |"
+    yield ""
+    for name, key in rows.items():
+        if not key.keys or (key.keys is keys.ROLE and name != "execute"):
+            continue
+        # What a stage shares with the top of the file, or a rubric with `execute`, is listed once.
+        own = {inner: row for inner, row in key.keys.items() if inner not in SHARED.get(name, ())}
+        yield from _tables(own, f"`{name}`")
+
+
+def _between_markers(name: str, text: str) -> str:
+    region = r"(?s)(`make docs` writes from here[^\n]*\n).*?(?=[^\n]*`make docs` writes to here)"
+    return re.sub(region, lambda found: found[1] + text, (ROOT / name).read_text(encoding="utf-8"))
+
+
+def files() -> dict[str, str]:
+    regions = {"docs/loop-file.md": reference(), "src/loopcron/library/loops.py": keywords()}
+    whole = {"docs/commands.md": commands(), "src/loopcron/config/loop.schema.json": schema()}
+    return whole | {name: _between_markers(name, text) for name, text in regions.items()}
+
 
 if __name__ == "__main__":
-    for name, make in FILES.items():
-        (HERE.parent / name).write_text(make(), encoding="utf-8", newline="\n")
+    for name, text in files().items():
+        (ROOT / name).write_text(text, encoding="utf-8", newline="\n")

@@ -1,4 +1,4 @@
-"""The command reference and the loop file's schema agree with the code."""
+"""The references, the schema and the library's keywords agree with the code."""
 
 import json
 import re
@@ -18,16 +18,18 @@ from support import ROOT
 SCHEMA = json.loads((ROOT / "src/loopcron/config/loop.schema.json").read_text())
 PYTHON_ONLY = {"tools", "until"}
 
-ROLE = "{ prompt = { file = 'p.md' }, web = { allow = ['example.com'] }, effort = 'low' }"
+CHOICES = "agent = 'anthropic', permissions = 'read', effort = 'low'"
+ROLE = f"{{ prompt = {{ file = 'p.md' }}, web = {{ allow = ['example.com'] }}, {CHOICES} }}"
 STAGE = f"""
 agree = 'all'
-checks = [{{ run = 'true' }}, {{ person = 'Good?' }}, {{ judge = 'Good.', effort = 'low' }}]
+checks = [{{ run = 'true', expect = 'zero' }}, {{ person = 'Good?' }}, {{ judge = 'Good.', {CHOICES} }}]
 execute = {ROLE}
 verify = [{ROLE}]
 reviewers = [{ROLE}]
 """
 EVERY_TABLE = f"""
 goal = {{ file = 'p.md' }}
+on_impossible = 'stop'
 context = [{{ run = 'true' }}]
 knowledge = {{ folder = 'knowledge' }}
 git = {{ branch = 'b', setup = [{{ run = 'true' }}] }}
@@ -36,8 +38,11 @@ mcp = {{ name = {{ command = 'true' }} }}
 
 
 def test_the_generated_files_are_current():
-    for name, make in runpy.run_path(str(ROOT / "docs/generate.py"))["FILES"].items():
-        assert (ROOT / name).read_text(encoding="utf-8") == make(), "Run `make docs`."
+    generator = runpy.run_path(str(ROOT / "docs/generate.py"))
+    for name, text in generator["files"]().items():
+        assert (ROOT / name).read_text(encoding="utf-8") == text, "Run `make docs`."
+    assert generator["reference"]() in (ROOT / "docs/loop-file.md").read_text(encoding="utf-8")
+    assert generator["keywords"]() in (ROOT / "src/loopcron/library/loops.py").read_text(encoding="utf-8")
 
 
 def test_init_prints_the_schema_and_writes_nothing(world):

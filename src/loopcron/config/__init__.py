@@ -1,13 +1,18 @@
 """Reading a loop file. Every mistake is reported with its key, before anything runs."""
 
 import contextlib
+import importlib
 import tomllib
 from pathlib import Path
+from typing import cast
 
 from loopcron.config.reader import build as build
 from loopcron.config.table import read_text
 from loopcron.errors import LoopcronError
 from loopcron.loop import LoopConfig
+
+_READERS = {".py": "loopcron.config.python", **dict.fromkeys((".json", ".yaml", ".yml"), "loopcron.compat.looper")}
+"""For each suffix that is not read as TOML, the module that has its `load(path)`. It is imported only when needed."""
 
 
 def load(path: Path) -> LoopConfig:
@@ -15,14 +20,8 @@ def load(path: Path) -> LoopConfig:
         specs = [name for name in ("loop.resolved.json", "loop.yaml") if (path.parent / name).is_file()]
         such = f", such as {specs[0]}" if specs else ""
         raise LoopcronError(f"There is no loop file at {path}. Name one{such}, or write one with `loopcron init`.")
-    if path.suffix.lower() == ".py":
-        from loopcron.config import python
-
-        return build(python.values_of(path), path)
-    if path.suffix.lower() in (".json", ".yaml", ".yml"):
-        from loopcron.compat import looper
-
-        return looper.load(path)
+    if reader := _READERS.get(path.suffix.lower()):
+        return cast(LoopConfig, importlib.import_module(reader).load(path))
     return parse(read_text(path), path)
 
 

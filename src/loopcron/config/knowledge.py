@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+from loopcron.config import keys
 from loopcron.config.table import Table, read_text
 from loopcron.loop import Knowledge, LoopConfig
 from loopcron.util import markdown
@@ -11,26 +12,23 @@ from loopcron.workspace import walk
 
 
 def with_knowledge(loop: LoopConfig, top: Table) -> LoopConfig:
-    given = top.values["knowledge"]
-    table = top.child("knowledge", given if isinstance(given, dict) else {}, ("folder", "domain"))
-    name = table.text("folder") or "knowledge" if isinstance(given, dict) else top.text("knowledge") or ""
-    folder = _folder(top, top.beside(name).resolve(), loop)
+    values = top.values["knowledge"]
+    if not isinstance(values, dict):
+        values = {"folder": top["knowledge"]}
+    table = top.child("knowledge", values, keys.KNOWLEDGE)
+    as_written = top.beside(table["folder"])
+    folder = _folder(top, as_written.resolve(), loop)
     domain = _domain(table, folder, loop)
     file = _charter_file(folder / "domains" / domain)
     page = read_text(file) if file.exists() else ""
     # The charter leads, since a prompt takes only the start. The rest may hold rules too.
     parts = markdown.under(page, "charter"), markdown.body_without(page, "charter", "backlog", "links", "timeline")
-    charter, links = "\n\n".join(filter(None, parts)), re.findall(r"\[\[([^\]|#]+)", page) + _files_named(page)
+    charter = "\n\n".join(filter(None, parts))
+    links = re.findall(r"\[\[([^\]|#]+)", page) + re.findall(r"(?:signals|notes)/[\w./-]+\.md", page)
     stems = tuple(sorted({link.strip().rpartition("/")[2].removesuffix(".md") for link in links}))
     known = Knowledge(folder, _log(top, folder), domain, file, charter, markdown.under(page, "backlog"), stems)
     outside = () if folder.is_relative_to(loop.workspace) else (folder,)
-    return loop._replace(
-        knowledge=known, readable=(*loop.readable, *outside), granted=(*loop.granted, top.beside(name))
-    )
-
-
-def _files_named(page: str) -> list[str]:
-    return re.findall(r"(?:signals|notes)/[\w./-]+\.md", page)
+    return loop._replace(knowledge=known, readable=(*loop.readable, *outside), granted=(*loop.granted, as_written))
 
 
 def _folder(top: Table, folder: Path, loop: LoopConfig) -> Path:
@@ -40,7 +38,8 @@ def _folder(top: Table, folder: Path, loop: LoopConfig) -> Path:
         )
     if not (folder if folder.exists() else folder.parent).is_dir():
         top.fail("knowledge", f"is {folder}, which is not a folder. Create it, or correct the path.")
-    if loop.git and (checkout := walk.repository(loop.workspace)) and folder.is_relative_to(checkout):
+    checkout = walk.repository(loop.workspace) if loop.git else None
+    if checkout and folder.is_relative_to(checkout):
         top.fail(
             "knowledge",
             f"lies in {checkout}, and a loop with [git] never writes to your checkout. Keep the base outside the "
@@ -50,8 +49,8 @@ def _folder(top: Table, folder: Path, loop: LoopConfig) -> Path:
 
 
 def _domain(table: Table, folder: Path, loop: LoopConfig) -> str:
-    """As its folder spells it, if it has one."""
-    named = table.text("domain")
+    """The loop's domain, spelled as the name of its folder if that exists."""
+    named = table["domain"]
     wanted = markdown.slug(named or loop.name)
     names = [entry.name for entry in walk.listing(folder / "domains") if entry.is_dir()]
     found = [name for name in names if name == (named or loop.name)] or [n for n in names if markdown.slug(n) == wanted]
@@ -66,8 +65,9 @@ def _charter_file(folder: Path) -> Path:
 
 
 def _log(top: Table, folder: Path) -> Path:
-    """The layout has it beside knowledge/. It goes within if that place is another file's, or is the home folder."""
-    within, beside = folder / "LOG.md", folder.parent / "LOG.md"
+    """LOG.md belongs beside knowledge/. It goes inside if that name is taken, or would be in the home folder."""
+    within = folder / "LOG.md"
+    beside = folder.parent / "LOG.md"
     if within.is_symlink():
         top.fail("knowledge", f"has a link as {within}, and loopcron writes through none. Make it a file.")
     if within.exists() or folder.name.lower() != "knowledge" or beside.is_symlink():

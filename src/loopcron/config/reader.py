@@ -1,60 +1,43 @@
-"""From the keys of a loop file to a loop."""
+"""Builds a loop from the keys of a loop file. `keys` has each key's type and default; the other rules are here."""
 
 import os
+import re
 from pathlib import Path
 from typing import Any
 
-from loopcron.config.git import read_git
-from loopcron.config.notify import read_notify
+from loopcron.config import keys
 from loopcron.config.servers import read_servers, with_servers
-from loopcron.config.sources import read_context
-from loopcron.config.stages import MEMBER_KEYS, STAGE_KEYS, read_stages
+from loopcron.config.stages import read_stages
 from loopcron.config.table import Table
-from loopcron.loop import Image, Limits, LoopConfig, Stage
-
-_TOP_KEYS = (
-    *("goal", "protect", "redact", "env", "workspace", "readable", "writable", "on_impossible"),
-    *STAGE_KEYS,
-    *("stages", "limits", "notify", "modal"),
-    *("context", "mcp", "git", "knowledge"),
-)
+from loopcron.loop import Check, Git, Image, Limits, LoopConfig, Notify, Source, Stage
 
 
 def build(values: dict[str, Any], path: Path, prefix: str = "") -> LoopConfig:
     """From the keys of a loop file, whatever format gave them. `prefix` says where they stand in it."""
     top = Table(values, path, prefix)
-    top.places = {
-        **dict.fromkeys(MEMBER_KEYS, "execute"),
-        **dict.fromkeys(Limits._fields, "limits"),
-        **dict.fromkeys(_TOP_KEYS, ""),
-    }
-    top.only(_TOP_KEYS)
-    goal = top.prompt("goal") or top.fail("goal", 'is missing. Say what should be true: goal = "The tests pass"')
+    top.keys = keys.TOP
+    top.only(keys.TOP)
+    goal = top["goal"]
     stages = read_stages(top)
     servers = read_servers(top, stages)
     workspace = _workspace(top)
-    readable, writable = ([top.beside(name) for name in top.paths(key)] for key in ("readable", "writable"))
-    loop = LoopConfig(
-        path=path,
-        goal=goal,
-        stages=with_servers(stages, servers),
-        workspace=workspace,
-        limits=_limits(top.table("limits", Limits._fields), stages),
+    readable = [top.beside(name) for name in top["readable"]]
+    writable = [top.beside(name) for name in top["writable"]]
+    loop = top.fill(
+        LoopConfig(path, goal, with_servers(stages, servers), workspace),
+        limits=_limits(top.table("limits"), stages),
         protect=_globs(top, "protect", workspace),
         redact=_globs(top, "redact", workspace),
-        env=tuple(top.variable("env", name) for name in top.texts("env")),
         readable=tuple(path.resolve() for path in readable),
         writable=tuple(path.resolve() for path in writable),
         granted=(*readable, *writable),
-        on_impossible=top.choice("on_impossible", ("stop", "pause"), "stop"),
-        defining_files=tuple(top.defining_files),
-        notify=read_notify(top),
-        context=read_context(top, workspace),
+        notify=_notify(top),
+        context=tuple(_source(item, workspace) for item in top.tables("context")),
         servers=servers,
-        git=read_git(top),
-        modal=Image(*map(top.table("modal", Image._fields).texts, Image._fields)),
-    )
-    if "knowledge" in values:
+        git=_git(top.table("git")) if "git" in top else None,
+        modal=top.table("modal").fill(Image()),
+    )._replace(defining_files=tuple(top.defining_files))
+    if "knowledge" in top:
         from loopcron.config.knowledge import with_knowledge
 
         return with_knowledge(loop, top)
@@ -62,22 +45,15 @@ def build(values: dict[str, Any], path: Path, prefix: str = "") -> LoopConfig:
 
 
 def _limits(table: Table, stages: tuple[Stage, ...]) -> Limits:
-    default = Limits()
-    usd = table.dollars("usd", default.usd)
-    rounds = sum(default.rounds if stage.revisions is None else stage.revisions + 1 for stage in stages)
-    return Limits(
-        rounds=table.whole("rounds", rounds),
-        usd=usd,
-        timeout=table.duration("timeout") or default.timeout,
-        steps=table.whole("steps", default.steps),
-        usd_per_day=table.dollars("usd_per_day", 5 * usd),
-        tokens=table.whole("tokens", 1) if "tokens" in table.values else None,
-        time=table.duration("time"),
-    )
+    limits = table.fill(Limits(usd_per_day=5 * table["usd"]))
+    if "rounds" in table:
+        return limits
+    rounds = sum(limits.rounds if stage.revisions is None else stage.revisions + 1 for stage in stages)
+    return limits._replace(rounds=rounds)
 
 
 def _workspace(top: Table) -> Path:
-    workspace = top.beside(top.text("workspace") or ".").resolve()
+    workspace = top.beside(top["workspace"]).resolve()
     if workspace == workspace.parent or Path.home().resolve().is_relative_to(workspace):
         top.fail("workspace", f"is {workspace}, which holds far more than one chore. Use a folder of the loop's own.")
     if not workspace.is_dir():
@@ -88,7 +64,7 @@ def _workspace(top: Table) -> Path:
 def _globs(top: Table, key: str, workspace: Path) -> tuple[str, ...]:
     """Patterns relative to the workspace. Where the loop file lies elsewhere, both readings of a pattern apply."""
     globs = []
-    for glob in top.paths(key):
+    for glob in top[key]:
         glob = glob.replace("\\", "/")
         if glob.startswith("!"):
             top.fail(key, f'cannot take the exception "{glob}". List only what it covers.')
@@ -100,3 +76,43 @@ def _globs(top: Table, key: str, workspace: Path) -> tuple[str, ...]:
             top.fail(key, f'has "{glob}", which is outside the workspace.')
         globs.append(glob)
     return tuple(globs)
+
+
+def _notify(top: Table) -> Notify:
+    if not isinstance(top.values.get("notify", {}), dict):  # it may be a secret address, so it is not repeated
+        top.fail("notify", 'must be a table: [notify], and on the next line urls = ["..."]')
+    table = top.table("notify")
+    if odd := re.search(r"\{(?!date\})[^}]*\}?|\$\w+|\*", table["deliver"] or ""):
+        table.fail("deliver", f'names one file, and only {{date}} is filled in, not "{odd[0]}".')
+    return table.fill(Notify())
+
+
+def _source(item: Table, workspace: Path) -> Source:
+    if ("file" in item) == ("run" in item):
+        item.fail("file", "or `run` is needed, but not both.")
+    if "run" in item:
+        return item.fill(Source())
+    name = item["file"]
+    item.refuse(keys.RUN, "is only for a command, given with `run`.")
+    if "://" in name:
+        item.fail("file", 'is an address. Fetch it with { run = "curl -fsS ...", network = true }.')
+    path = Path(os.path.normpath(item.beside(name)))
+    if path.is_relative_to(workspace):
+        path = path.relative_to(workspace)
+    return item.fill(Source(), file=path.as_posix())
+
+
+def _git(table: Table) -> Git:
+    git = table.fill(
+        Git(table["branch"]),
+        remote=None if table.values.get("remote") is False else table["remote"],
+        setup=tuple(item.fill(Check(item["run"], network=True)) for item in table.tables("setup")),
+        push=table["push"] or table["pr"],
+    )
+    if git.base == git.branch:
+        table.fail("branch", 'is its own base. Name one for the loop, such as "chore/deps".')
+    if git.pr and table["push"] is False:
+        table.fail("pr", "needs the branch to be pushed. Drop `push = false`, or `pr`.")
+    if git.push and not git.remote:
+        table.fail("remote", "is false, so there is nowhere to push. Drop that line, or `push` and `pr`.")
+    return git

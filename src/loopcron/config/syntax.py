@@ -28,7 +28,8 @@ def invalid(origin: object, kind: str, text: str, problem: Exception) -> Loopcro
     """It never quotes the line, which may hold a secret."""
     if not text.strip():
         return LoopcronError(f"{origin} is empty.")
-    why, lines = one_line(str(problem), 300), text.strip("\n").split("\n")[-1:]
+    why = one_line(str(problem), 300)
+    lines = text.strip("\n").split("\n")[-1:]
     if named := re.search(r"line (\d+)", why):
         # JSON and YAML notice a mistake only at the next token, which may be on the next line.
         lines = text.split("\n")[: int(named[1])][-1 if kind == "TOML" else -2 :]

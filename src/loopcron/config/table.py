@@ -1,20 +1,26 @@
-"""Typed access to the values of a loop file, which fails in the user's terms."""
+"""Typed access to the values of a loop file, with errors that name the key."""
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NamedTuple, NoReturn, TypeVar
 
+from loopcron.config.keys import FILE, PLACES, TOP, Keys
 from loopcron.errors import LoopcronError
-from loopcron.loop import Command
+from loopcron.loop import VARIABLE, Command
 from loopcron.util.pycode import Code
 from loopcron.util.text import nearest
 from loopcron.util.times import parse_duration
 
 MAX_BYTES = 1_000_000
 
+_NOT_IN_A_REF = r"[\x00-\x20\x7f~^:?*\[\\]|\.\.|@\{|//|^[-/]|[/.]$|(?:^|/)\.|\.lock(?:/|$)|^(?:@|HEAD)$|^refs/"
+"""The rules of git-check-ref-format for a branch, and no full name of a ref."""
+_NEEDS_PYTHON = "takes Python functions, so it needs a loop.py. See docs/library.md."
+
 _Word = TypeVar("_Word", bound=str)
+_Record = TypeVar("_Record", bound=NamedTuple)
 
 
 def read_text(path: Path) -> str:
@@ -38,14 +44,32 @@ def decoded(data: bytes, origin: object) -> str:
 
 
 class Table:
-    """One TOML table, with typed access that fails in the user's terms."""
+    """One table of a loop file. `table[key]` is a value, checked and converted as its row in `keys` says."""
 
     def __init__(self, values: dict[str, Any], path: Path, prefix: str = "", top: "Table | None" = None) -> None:
-        self.values, self.path, self.prefix = values, path, prefix
+        self.values = values
+        self.path = path
+        self.prefix = prefix
         self.top: Table = top or self
+        self.keys: Keys = {}
         self.defining_files: list[Path] = []
-        self.places: dict[str, str] = {}
-        """The table in which each key belongs, for telling a misplaced key from a misspelt one."""
+
+    def __contains__(self, key: str) -> bool:
+        return key in self.values
+
+    def __getitem__(self, key: str) -> Any:
+        row = self.keys[key]
+        if key in self:
+            return getattr(self, row.type.partition("|")[0])(key)
+        return self.fail(key, row.missing) if row.missing else row.default
+
+    def fill(self, record: _Record, **given: Any) -> _Record:
+        """`record` with the `given` fields, and with each other optional field taken from the plain key of its name."""
+        for key, row in self.keys.items():
+            if key in record._field_defaults and key not in given and not row.keys:
+                value = self[key]
+                given[key] = getattr(record, key) if value is None else value
+        return record._replace(**given)
 
     def fail(self, key: str, problem: str) -> NoReturn:
         raise LoopcronError(f"{self.path}: `{self.prefix}{key}` {problem}")
@@ -53,37 +77,56 @@ class Table:
     def wrong(self, key: str, wanted: str) -> NoReturn:
         self.fail(key, f"must be {wanted}, not {repr(self.values[key])[:60]}.")
 
-    def only(self, keys: Sequence[str]) -> None:
+    def refuse(self, keys: Iterable[str], problem: str) -> None:
+        for key in keys:
+            if key in self:
+                self.fail(key, problem)
+
+    def only(self, keys: Collection[str]) -> None:
         for key in self.values:
             if key in keys:
                 continue
-            if (place := self.top.places.get(key)) is not None:
-                where = f"Put it under [{place}]" if place else "Move it to the top, above the first [table]"
+            if key in PLACES and self.top.keys is TOP:
+                where = (
+                    f"Put it under [{PLACES[key]}]" if PLACES[key] else "Move it to the top, above the first [table]"
+                )
                 self.fail(key, f"is not a key here. {where}.")
             if key.lower() in ("schedule", "cron"):
                 self.fail(key, 'is not a key. A schedule is given to `loopcron add`, as in `add "daily 8am"`.')
             self.fail(key, f"is not a known key. {nearest(key, keys)}")
 
-    def child(self, name: str, values: dict[str, Any], keys: Sequence[str]) -> "Table":
-        table = Table(values, self.path, f"{self.prefix}{name}.", self.top)
-        table.only(keys)
-        return table
-
-    def table(self, key: str, keys: Sequence[str]) -> "Table":
+    def table(self, key: str, names: Collection[str] | None = None) -> "Table":
+        """The table under `key`, which is empty if absent. It may hold `names`, or else the keys that its row has."""
         values = self.values.get(key, {})
-        return self.child(key, values, keys) if isinstance(values, dict) else self.wrong(key, "a table")
+        if not isinstance(values, dict):
+            self.wrong(key, "a table")
+        return self.child(key, values, self.keys[key].keys if names is None else dict.fromkeys(names))
 
-    def items(self, key: str, keys: Sequence[str], *, short: str) -> list["Table"]:
-        """A list of tables. An item that is not one stands for the table `{ short = item }`."""
+    def tables(self, key: str) -> list["Table"]:
+        row = self.keys[key]
         items = self.values.get(key, [])
         if not isinstance(items, list):
             self.wrong(key, "a list, in square brackets")
-        tables = (item if isinstance(item, dict) else {short: item} for item in items)
-        return [self.child(f"{key}[{number}]", values, keys) for number, values in enumerate(tables, 1)]
+        tables = (item if isinstance(item, dict) else {row.short: item} for item in items)
+        return [self.child(f"{key}[{number}]", values, row.keys) for number, values in enumerate(tables, 1)]
+
+    def child(self, name: str, values: dict[str, Any], keys: Mapping[str, Any]) -> "Table":
+        table = Table(values, self.path, f"{self.prefix}{name}.", self.top)
+        table.keys = keys
+        table.only(keys)
+        return table
+
+    def beside(self, name: str) -> Path:
+        return self.path.parent / os.path.expanduser(name)
+
+    # The types of plain values
 
     def text(self, key: str) -> str | None:
         value = self.values.get(key)
         return value if value is None or _is_text(value) else self.wrong(key, "some text in quotes")
+
+    def name(self, key: str) -> str:
+        return (self.text(key) or "").strip()
 
     def texts(self, key: str) -> tuple[str, ...]:
         value = self.values.get(key, [])
@@ -107,21 +150,27 @@ class Table:
         chosen = [choice for choice in choices if choice == word]
         return chosen[0] if chosen else self.fail(key, f'cannot be "{word}". {nearest(word, choices)}')
 
-    def whole(self, key: str, default: int) -> int:
-        value = self.values.get(key, default)
+    def word(self, key: str) -> str:
+        return self.choice(key, self.keys[key].choices, "")
+
+    def whole(self, key: str) -> int:
+        value = self.values[key]
         return value if type(value) is int and 1 <= value < 1e15 else self.wrong(key, "a whole number, 1 or more")
 
-    def dollars(self, key: str, default: float | None = None, *, free: bool = False) -> float:
-        value = self.values.get(key, default)
-        if value is None:
-            self.fail(key, "is missing.")
+    def natural(self, key: str) -> int:
+        value = self.values[key]
+        return value if type(value) is int and value >= 0 else self.wrong(key, "a whole number, 0 or more")
+
+    def dollars(self, key: str, *, free: bool = False) -> float:
+        value = self.values[key]
         if type(value) not in (int, float) or not 0 <= value < 1e12 or not (value or free):
             self.wrong(key, f"a number of dollars, {'0 or more' if free else 'more than 0'}, without quotes")
         return float(value)
 
-    def duration(self, key: str) -> float | None:
-        if key not in self.values:
-            return None
+    def rate(self, key: str) -> float:
+        return self.dollars(key, free=True)
+
+    def duration(self, key: str) -> float:
         if not isinstance(self.values[key], str):
             self.wrong(key, 'a duration with its unit, such as "90s" or "5m"')
         try:
@@ -129,10 +178,46 @@ class Table:
         except LoopcronError as problem:
             self.fail(key, f"is wrong: {problem}")
 
-    def variable(self, key: str, name: str) -> str:
+    def variable(self, key: str, name: str = "") -> str:
+        name = name or self.text(key) or ""
         if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
             self.fail(key, 'takes names of variables, such as "BROKER_TOKEN". Their values come from your shell.')
         return name
+
+    def variables(self, key: str) -> tuple[str, ...]:
+        return tuple(self.variable(key, name) for name in self.texts(key))
+
+    def ref(self, key: str) -> str | None:
+        name = self.text(key)
+        if name and re.search(_NOT_IN_A_REF, name):
+            self.wrong(key, 'a plain name that git accepts, such as "chore/deps" or "origin"')
+        return name
+
+    def address(self, key: str) -> str | None:
+        value = self.values[key]
+        return None if value is None else self._address(key, value, "https://hc-ping.com/UUID")
+
+    def addresses(self, key: str) -> tuple[str, ...]:
+        urls = self.values[key]
+        if not isinstance(urls, list):
+            self.fail(key, 'must be a list, in square brackets, such as ["ntfy://my-topic"].')
+        return tuple(self._address(f"{key}[{number}]", url, "ntfy://my-topic") for number, url in enumerate(urls, 1))
+
+    def _address(self, key: str, value: object, example: str) -> str:
+        """An address may hold a secret, so no message repeats it."""
+        text = value.strip() if isinstance(value, str) else ""
+        if not text.isprintable() or not re.match(rf"\w+://|{VARIABLE}", text):
+            self.fail(key, f'must be an address in quotes, such as "{example}", or a variable, such as "$ALERT_URL".')
+        if "${" in re.sub(VARIABLE, "", text):
+            self.fail(key, "has a ${ that starts no variable. Write ${NAME}, or %24 for a dollar sign.")
+        return text
+
+    def headers(self, key: str) -> tuple[tuple[str, str], ...]:
+        """A header may hold a secret, so the message does not repeat it."""
+        headers = self.values[key]
+        if not isinstance(headers, dict) or not all(_is_header(*header) for header in headers.items()):
+            self.fail(key, 'must be a table of plain ASCII texts, such as { Authorization = "Bearer $TOKEN" }.')
+        return tuple((name, value.strip()) for name, value in headers.items())
 
     def command(self, key: str) -> Command:
         value = self.values[key]
@@ -147,20 +232,36 @@ class Table:
             return str(value)
         self.wrong(key, 'a shell line in quotes, or a list such as ["pytest", "-q"]')
 
-    def beside(self, name: str) -> Path:
-        return self.path.parent / os.path.expanduser(name)
-
     def prompt(self, key: str) -> str:
-        if isinstance(code := self.values.get(key), Code):
-            return code if key not in ("goal", "person") else self.fail(key, "must be text, not a function.")
-        if not isinstance(self.values.get(key), dict):
-            return (self.text(key) or "").strip()
-        name = self.table(key, ("file",)).text("file") or self.wrong(key, 'text or { file = "name.md" }')
+        value = self.values[key]
+        return value if isinstance(value, Code) else self.prose(key)
+
+    def prose(self, key: str) -> str:
+        """Text, or the name of a file that holds it."""
+        if isinstance(self.values[key], Code):
+            self.fail(key, "must be text, not a function.")
+        if not isinstance(self.values[key], dict):
+            return self.name(key)
+        name = self.table(key, FILE).text("file") or self.wrong(key, 'text or { file = "name.md" }')
         file = self.beside(name)
         if not file.exists():
             self.fail(key, f"names {file}, which does not exist. Paths are relative to the loop file.")
         self.top.defining_files.append(file)
         return read_text(file).strip() or self.fail(key, f"names {file}, which is empty.")
+
+    def function(self, key: str) -> object:
+        value = self.values[key]
+        return value if not value or isinstance(value, Code) else self.fail(key, _NEEDS_PYTHON)
+
+    def functions(self, key: str) -> tuple[Code, ...]:
+        value = self.values[key]
+        if not isinstance(value, list) or not all(isinstance(code, Code) for code in value):
+            self.fail(key, _NEEDS_PYTHON)
+        return tuple(value)
+
+
+def _is_header(name: str, value: object) -> bool:
+    return isinstance(value, str) and bool(re.fullmatch(r"[A-Za-z0-9_-]+", name) and re.fullmatch(r"[ -~]+", value))
 
 
 def _is_text(value: object) -> bool:

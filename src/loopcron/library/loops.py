@@ -8,7 +8,7 @@ import time
 import traceback
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Protocol, Self, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, Literal, Protocol, Self, TypeAlias, TypedDict, Unpack
 
 from loopcron import config
 from loopcron import loop as definitions
@@ -42,18 +42,22 @@ class Judge(Protocol):
     def judge(self, prompt: str, round: "Round", /) -> Verdict | Awaitable[Verdict]: ...
 
 
+Member: TypeAlias = "Prompt | Agent | Worker | Judge | Mapping[str, Any]"
+
+
+# `make docs` writes from here, out of config/keys.py
 class AgentKeys(TypedDict, total=False):
     prompt: Prompt
     agent: "str | Worker | Judge"
     command: str | Sequence[str]
-    model: str
     permissions: Literal["read", "auto", "bypass"]
     network: bool
-    web: bool | Mapping[str, Sequence[str]]
+    model: str
     base_url: str
     api_key_env: str
     price: Mapping[str, float]
     effort: str
+    web: bool | Mapping[str, Sequence[str]]
     name: str
     vendor: str
     consent: bool
@@ -69,6 +73,33 @@ class LimitKeys(TypedDict, total=False):
     usd_per_day: float
     tokens: int
     time: str
+
+
+class LoopKeys(TypedDict, total=False):
+    protect: Sequence[str]
+    redact: Sequence[str]
+    env: Sequence[str]
+    workspace: StrPath
+    readable: Sequence[StrPath]
+    writable: Sequence[StrPath]
+    on_impossible: Literal["stop", "pause"]
+    checks: "Sequence[str | Sequence[str] | Mapping[str, Any] | Predicate]"
+    execute: Member
+    verify: bool | Member | Sequence[Member]
+    agree: Literal["all", "majority"]
+    reviewers: Sequence[Member]
+    revisions: int
+    stages: Sequence[Mapping[str, Any]]
+    limits: LimitKeys
+    notify: Mapping[str, Any]
+    modal: Mapping[str, Sequence[str]]
+    context: Sequence[StrPath | Mapping[str, Any]]
+    mcp: Mapping[str, Mapping[str, Any]]
+    git: Mapping[str, Any]
+    knowledge: StrPath | Mapping[str, StrPath]
+
+
+# `make docs` writes to here
 
 
 class Agent:
@@ -103,33 +134,6 @@ class Agent:
             checks=[the_agent_has_had_its_turn],
             limits={**(limits or {}), "rounds": 1},
         ).run(fresh=True)
-
-
-Member = Prompt | Agent | Worker | Judge | Mapping[str, Any]
-
-
-class LoopKeys(TypedDict, total=False):
-    checks: "Sequence[str | Sequence[str] | Mapping[str, Any] | Predicate]"
-    execute: Member
-    verify: Member | Sequence[Member] | bool
-    agree: Literal["all", "majority"]
-    reviewers: Sequence[Member]
-    revisions: int
-    stages: Sequence[Mapping[str, Any]]
-    limits: LimitKeys
-    workspace: StrPath
-    protect: Sequence[str]
-    redact: Sequence[str]
-    env: Sequence[str]
-    readable: Sequence[StrPath]
-    writable: Sequence[StrPath]
-    on_impossible: Literal["stop", "pause"]
-    context: Sequence[StrPath | Mapping[str, Any]]
-    knowledge: StrPath | Mapping[str, StrPath]
-    notify: Mapping[str, Any]
-    mcp: Mapping[str, Mapping[str, Any]]
-    git: Mapping[str, Any]
-    modal: Mapping[str, Sequence[str]]
 
 
 class Loop:
