@@ -8,7 +8,7 @@ import time
 import traceback
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Protocol, Self, TypeAlias, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, Literal, Protocol, Self, TypedDict, Union, Unpack
 
 from loopcron import config
 from loopcron import loop as definitions
@@ -42,7 +42,7 @@ class Judge(Protocol):
     def judge(self, prompt: str, round: "Round", /) -> Verdict | Awaitable[Verdict]: ...
 
 
-Member: TypeAlias = "Prompt | Agent | Worker | Judge | Mapping[str, Any]"
+Member = Union[Prompt, "Agent", Worker, Judge, Mapping[str, Any]]
 
 
 # `make docs` writes from here, out of config/keys.py
