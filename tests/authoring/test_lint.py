@@ -20,8 +20,12 @@ STAGES = GOAL + '{}\n[[stages]]\ngoal = "b.md exists"\nchecks = ["test -s b"]\nv
 EXAMPLES = ROOT / "examples"
 
 
+def lint_text(text, path, schedule=None):
+    return lint.findings(config.parse(text, path), text, schedule)
+
+
 def found(world, text, schedule=None):
-    return [(each.code, each.level, each.line) for each in lint.lint_text(text, world.path, schedule)]
+    return [(each.code, each.level, each.line) for each in lint_text(text, world.path, schedule)]
 
 
 @pytest.mark.parametrize(
@@ -49,7 +53,7 @@ def found(world, text, schedule=None):
 )
 def test_each_fault_is_found_alone_and_at_its_line(world, text, code, line):
     assert found(world, text) == [(code, "warning", line)]
-    assert TOKEN not in str(lint.lint_text(text, world.path))
+    assert TOKEN not in str(lint_text(text, world.path))
 
 
 @pytest.mark.parametrize(
@@ -107,7 +111,7 @@ def test_tests_that_the_worker_may_edit(world):
     text = 'goal = "The tests pass"\nchecks = ["python -m pytest"]\n'
     assert found(world, text) == [("tests-editable", "advice", 2)]
     world.write("pkg/tests/test_a.py", "")
-    (finding,) = lint.lint_text(text + 'protect = ["README.md"]', world.path)
+    (finding,) = lint_text(text + 'protect = ["README.md"]', world.path)
     assert finding.level == "warning" and finding.fix.endswith('["pkg/tests/**"]')
     assert not found(world, text + 'protect = ["pkg/tests/**"]')
     assert not found(world, text.replace("The tests pass", "Coverage is over 90%"))
@@ -126,7 +130,7 @@ def test_limits_against_the_schedule(world, cli):
 
 def test_prompt_files_and_other_formats_have_places_too(world):
     prompt = world.write("how.md", f"Hello.\nUse [PROJECT NAME].\ntoken: {TOKEN}\n")
-    places = [(f.code, f.file, f.line) for f in lint.lint_text(SOUND + 'execute.file = "how.md"', world.path)]
+    places = [(f.code, f.file, f.line) for f in lint_text(SOUND + 'execute.file = "how.md"', world.path)]
     assert places == [("placeholder", str(prompt), 2), ("secret", str(prompt), 3)]
     python = world.write("loop.py", 'from loopcron import Loop\nloop = Loop("a.md exists",\n  checks=["echo hi"])')
     assert [(each.code, each.line) for each in lint.findings(config.load(python))] == [("cannot-fail", 3)]

@@ -3,18 +3,16 @@
 import difflib
 import os
 from collections import Counter
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from loopcron import config
 from loopcron.authoring import lint
-from loopcron.authoring.adviser import Adviser, ask
+from loopcron.authoring.adviser import Adviser
 from loopcron.config.table import read_text
 from loopcron.errors import LoopcronError
-from loopcron.events import Emit
 from loopcron.loop import LoopConfig
+from loopcron.redact.shapes import masked, secret_in
 from loopcron.state import files
-from loopcron.util.stop import Stop
 from loopcron.util.text import clip, one_line, some
 
 _TASK = """\
@@ -36,9 +34,7 @@ class Audit(NamedTuple):
     """With secrets masked. Empty if there is no repair."""
 
 
-def audit(
-    who: Adviser, loop: LoopConfig, known: Sequence[lint.Finding], schedule: str | None, stop: Stop, emit: Emit
-) -> Audit:
+def audit(adviser: Adviser, loop: LoopConfig, known: list[lint.Finding], schedule: str | None) -> Audit:
     before = read_text(loop.path)
 
     def answer(faults: list[tuple[int, str, str]], edits: list[tuple[str, str]]) -> Audit:
@@ -49,31 +45,38 @@ def audit(
         if edits and not (faults or known):
             raise ValueError("there are edits, but no fault that they mend.")
         found = [
-            lint.Finding("audit", "advice", str(loop.path), line, *(one_line(lint.masked(t), 600) for t in texts))
+            lint.Finding("audit", "advice", str(loop.path), line, *(one_line(masked(t), 600) for t in texts))
             for line, *texts in faults[:10]
         ]
-        after = _repaired(loop, before, edits, known, schedule) if edits else before
-        return Audit(found, before, after, _diff(loop.path.name, before, after))
+        after = before
+        if edits:
+            after = _repaired(loop, before, edits)
+            remaining = lint.findings(config.parse(after, loop.path), after, schedule)
+            if worse := Counter(each.code for each in remaining) - Counter(each.code for each in known):
+                messages = (each.message for each in remaining if each.code in worse)
+                raise ValueError(f"the repair brings new faults: {' '.join(messages)}")
+        old, new = ([f"{line}\n" for line in masked(text).splitlines()] for text in (before, after))
+        diff = difflib.unified_diff(old, new, f"a/{loop.path.name}", f"b/{loop.path.name}")
+        return Audit(found, before, after, "".join(diff))
 
     data = {f"the loop file, {os.path.relpath(loop.path, loop.workspace)}": clip(before, 30_000)}
     data |= {f"prompt file {at}": clip(read_text(path), 10_000) for at, path in enumerate(loop.defining_files[:5], 1)}
     data["its schedule"] = schedule or "none yet"
     data["faults already found"] = "\n".join(f"line {each.line}: {each.message}" for each in known) or "none"
-    return ask(who, _TASK, data, answer, stop, emit)
+    return adviser.ask(_TASK, data, answer)
 
 
-def apply(loop: LoopConfig, made: Audit) -> None:
-    if read_text(loop.path) != made.before:
+def apply(loop: LoopConfig, result: Audit) -> None:
+    if read_text(loop.path) != result.before:
         raise LoopcronError(f"{loop.path} was edited meanwhile, so it was left as it is.")
     path = loop.path.resolve()
-    text = made.after.replace("\n", "\r\n") if b"\r\n" in path.read_bytes() else made.after
-    files.replace(path, text.encode(), mode=(mode := path.stat().st_mode & 0o777))
+    text = result.after.replace("\n", "\r\n") if b"\r\n" in path.read_bytes() else result.after
+    mode = path.stat().st_mode & 0o777
+    files.replace(path, text.encode(), mode=mode)
     path.chmod(mode)  # whatever the umask
 
 
-def _repaired(
-    loop: LoopConfig, text: str, edits: list[tuple[str, str]], known: Sequence[lint.Finding], schedule: str | None
-) -> str:
+def _repaired(loop: LoopConfig, text: str, edits: list[tuple[str, str]]) -> str:
     if loop.path.suffix.lower() != ".toml":
         raise ValueError("only a TOML loop can be repaired. Give no edits.")
     for old, new in edits:
@@ -81,7 +84,7 @@ def _repaired(
             raise ValueError(f"{one_line(old, 60)!r} must occur exactly once in the loop file.")
         if not new.replace("\n", "").replace("\t", "").isprintable() or "lint:" in new.replace(old, ""):
             raise ValueError("an edit may hold no control characters, and may not silence lint.")
-        if lint.secret_in(new):  # the diff would hide it
+        if secret_in(new):  # the diff would hide it
             raise ValueError("an edit may hold nothing that looks like a secret.")
         text = text.replace(old, new)
     repaired = config.parse(text, loop.path)
@@ -89,9 +92,6 @@ def _repaired(
     lifted |= {*loop.redact} - {*repaired.redact}
     if wider := sorted({name for name, _ in _access(repaired) - _access(loop)} | lifted):
         raise ValueError(f"a repair may not widen access, as this does with {some(wider)}. Report it as a fault only.")
-    found = lint.findings(repaired, text, schedule)
-    if worse := Counter(each.code for each in found) - Counter(each.code for each in known):
-        raise ValueError("the repair brings new faults: " + " ".join(f.message for f in found if f.code in worse))
     return text
 
 
@@ -111,8 +111,3 @@ def _access(loop: LoopConfig) -> set[tuple[str, object]]:
         found |= {("a check's network", check.run) for check in stage.checks if check.network}
         found |= {("a check's sandbox", check.run) for check in stage.checks if check.sandbox is False}
     return found
-
-
-def _diff(name: str, before: str, after: str) -> str:
-    old, new = ([f"{line}\n" for line in lint.masked(text).splitlines()] for text in (before, after))
-    return "".join(difflib.unified_diff(old, new, f"a/{name}", f"b/{name}"))

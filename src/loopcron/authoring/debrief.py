@@ -1,4 +1,4 @@
-"""Why a loop's runs failed, from their receipts, and the one change that would help most."""
+"""Diagnoses why a loop's runs failed, from their receipts, and recommends the one change that would help most."""
 
 import json
 import re
@@ -6,14 +6,13 @@ from collections.abc import Iterator
 from itertools import islice, takewhile
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
+from loopcron.report import plain
 from loopcron.report.chores import Chore
 from loopcron.report.receipt import Receipt, receipt_of
-from loopcron.util.text import clip, one_line
+from loopcron.util.text import clip, one_line, some
 
 if TYPE_CHECKING:
     from loopcron.authoring.adviser import Adviser
-    from loopcron.events import Emit
-    from loopcron.util.stop import Stop
 
 Kind = Literal["design", "execution", "environment", "goal", "unclear"]
 MEANINGS: dict[Kind, str] = {
@@ -45,6 +44,14 @@ class Diagnosis(NamedTuple):
     @property
     def pattern(self) -> bool:
         return len(self.evidence) > 1
+
+    @property
+    def cited(self) -> str:
+        return f"{'runs' if self.pattern else 'run'} {some(self.evidence, 8)}"
+
+    def as_json(self) -> dict[str, object]:
+        runs = [*map(int, self.evidence)]
+        return {**self.cause._asdict(), "runs": runs, "pattern": self.pattern, "evidence": self.evidence}
 
 
 def receipts(chore: Chore, most: int) -> list[Receipt]:
@@ -164,10 +171,7 @@ def _unmet(receipt: Receipt) -> tuple[Cause, str]:
     return Cause("unclear", "The attempt ended unmet, and no log says why.", "Run it again with --fresh."), reason
 
 
-def by_model(who: "Adviser", found: list[Receipt], stop: "Stop", emit: "Emit") -> Diagnosis:
-    from loopcron.authoring.adviser import ask
-    from loopcron.report import plain
-
+def by_model(adviser: "Adviser", found: list[Receipt]) -> Diagnosis:
     failed = {str(receipt.line.run): (receipt, evidence) for receipt, _, evidence in list(failures(found))[-8:]}
 
     def answer(
@@ -187,4 +191,4 @@ def by_model(who: "Adviser", found: list[Receipt], stop: "Stop", emit: "Emit") -
     definition = next((each for receipt in found[::-1] for each in receipt.definitions.values() if each), None)
     data["the loop"] = clip(json.dumps(definition), 12_000)
     data |= {f"run {run}": clip(plain.text(receipt), 6_000) for run, (receipt, _) in failed.items()}
-    return ask(who, _TASK, data, answer, stop, emit)
+    return adviser.ask(_TASK, data, answer)

@@ -1,4 +1,4 @@
-"""What a project's own files say that it can do. Nothing here runs any of it."""
+"""Finds a project's tasks, checks and tests by reading its files. Nothing here runs any of them."""
 
 import contextlib
 import json
@@ -9,9 +9,23 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from loopcron.authoring.lint.suites import test_files
 from loopcron.config.table import MAX_BYTES
 
+RUNS_TESTS = (
+    r"(?<![\w-])(?:pytest|unittest|tox|nox|jest|vitest|mocha|rspec|phpunit|ctest|bats"
+    r"|(?:npm|pnpm|yarn|bun|deno|go|cargo|make|just|mvn|gradlew?|dotnet|mix|rake|swift)(?: run| -\S+)* (?:--)?test"
+    r"|node --test|run[_-]?tests?)\b"
+)
+_TEST_FOLDERS = ("tests", "test", "spec", "__tests__")
+_TEST_FILES = {
+    "test_*.py": r"test_.*\.py",
+    "*_test.py": r".*_test\.py",
+    "*_test.go": r".*_test\.go",
+    "*.test.*": r".*\.test\.[cm]?[jt]sx?",
+    "*.spec.*": r".*\.spec\.[cm]?[jt]sx?",
+}
+_SKIPPED_FOLDERS = ("node_modules", "venv", "vendor", "target", "build", "dist", "site-packages", "__pycache__")
+_MOST_FOLDERS = 500
 _CHECKING = r"(?:tests?|check|lint|type-?check|types|verify|build)"
 _LOCKS = {"pnpm": "pnpm-lock.yaml", "yarn": "yarn.lock", "bun": "bun.lock"}
 _RUNNERS = {"gnumakefile": "make", "makefile": "make", "justfile": "just", ".justfile": "just"}
@@ -68,3 +82,22 @@ def checks(folder: Path) -> list[Task]:
             name = path.relative_to(folder).as_posix()
             found.append(Task("", f"{'bash' if 'bash' in text_of(path)[:40] else 'sh'} {name}", name))
     return list({task.command: task for task in found}.values())
+
+
+def test_files(workspace: Path) -> Iterator[tuple[str, str]]:
+    """Each test file's name, with a glob that would protect it. In a large tree, only those nearest the top."""
+    queue = [("", "")]
+    for folder, within in queue:
+        _, folders, names = next(os.walk(workspace / folder), ("", [], []))
+        for name in sorted(names):
+            glob = next((glob for glob, shape in _TEST_FILES.items() if re.fullmatch(shape, name)), "")
+            if glob or (within and not name.startswith(".")):
+                yield folder + name, within or glob
+        for name in sorted(folders):
+            if len(queue) < _MOST_FOLDERS and name[0] != "." and name not in _SKIPPED_FOLDERS:
+                glob = f"{folder}{name}/**" if name in _TEST_FOLDERS else ""
+                queue.append((f"{folder}{name}/", within or glob))
+
+
+def test_globs(workspace: Path) -> list[str]:
+    return sorted({glob for _, glob in test_files(workspace)})

@@ -1,4 +1,4 @@
-"""A loop, drawn for a person: in a terminal, as Mermaid or Markdown, or as a brief to follow by hand."""
+"""Renders a loop: for a terminal, as Mermaid or Markdown, or as a brief to follow by hand."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -16,7 +16,7 @@ class OutlineStep(NamedTuple):
     text: str
 
 
-class Drawn(NamedTuple):
+class OutlineStage(NamedTuple):
     name: str
     goal: str
     worker: str
@@ -26,8 +26,8 @@ class Drawn(NamedTuple):
 class Outline(NamedTuple):
     name: str
     goal: str
-    stages: list[Drawn]
-    facts: list[OutlineStep]
+    stages: list[OutlineStage]
+    facts: dict[str, str]
     worst_usd: dict[str, float] | None
     """What the caps allow. None if a program's cost is unknown."""
 
@@ -38,7 +38,9 @@ def _where(parts: Mapping[str, object]) -> list[str]:
 
 
 def outline(loop: LoopConfig, schedule: str | None) -> Outline:
-    limits, worst, unknown = loop.limits, _worst(loop, schedule), any(not role.model for role in loop.roles)
+    limits = loop.limits
+    worst = _worst(loop, schedule)
+    unknown = any(not role.model for role in loop.roles)
     caps = [f"{count(limits.rounds, 'round')} an attempt", f"{duration(limits.timeout)} a round"]
     if limits.time:
         caps.append(f"{duration(limits.time)} in all")
@@ -64,13 +66,14 @@ def outline(loop: LoopConfig, schedule: str | None) -> Outline:
         "servers": ", ".join(server.name for server in loop.servers),
         "git": git,
     }
-    listed = [OutlineStep(label, masked(text)) for label, text in facts.items() if text]
-    return Outline(loop.name, masked(loop.goal), [*map(_drawn, loop.stages)], listed, None if unknown else worst)
+    listed = {label: masked(text) for label, text in facts.items() if text}
+    return Outline(loop.name, masked(loop.goal), [*map(_stage, loop.stages)], listed, None if unknown else worst)
 
 
 def _worst(loop: LoopConfig, schedule: str | None) -> dict[str, float]:
     """Every due time uses its whole allowance, in the fullest 30 days."""
-    run, day = min(loop.limits.usd, loop.limits.usd_per_day), loop.limits.usd_per_day
+    day = loop.limits.usd_per_day
+    run = min(loop.limits.usd, day)
     if not schedule:
         return {"run": run, "day": day, "month": 30 * day}
     from loopcron.scheduler.schedule import parse
@@ -83,38 +86,38 @@ def _worst(loop: LoopConfig, schedule: str | None) -> dict[str, float]:
     return {"run": run, "day": day, "month": min(days, 30) * day}
 
 
-def _drawn(stage: Stage) -> Drawn:
+def _stage(stage: Stage) -> OutlineStage:
     gate = []
     for check in stage.checks:
         notes = _where({"(no sandbox)": check.sandbox is False, "(network)": check.network})
-        gate.append(OutlineStep("check", " ".join((described(check), *notes))))
-    gate += [OutlineStep("rubric", _member(role)) for role in stage.rubrics]
-    gate += [OutlineStep("judge", _member(role)) for role in stage.judges]
+        gate.append(("check", " ".join((described(check), *notes))))
+    gate += [("rubric", _member(role)) for role in stage.rubrics]
+    gate += [("judge", _member(role)) for role in stage.judges]
     if stage.agree == "majority":
-        gate.append(OutlineStep("vote", f"{len(stage.judges) // 2 + 1} of the {len(stage.judges)} judges must say ok"))
-    gate += [OutlineStep("review", f"(decides nothing) {_member(role)}") for role in stage.reviewers]
-    gate += [OutlineStep("person", question) for question in stage.questions]
+        gate.append(("vote", f"{len(stage.judges) // 2 + 1} of the {len(stage.judges)} judges must say ok"))
+    gate += [("review", f"(decides nothing) {_member(role)}") for role in stage.reviewers]
+    gate += [("person", question) for question in stage.questions]
     name = one_line(stage.name)
     if stage.revisions is not None:
         name += f" ({count(stage.revisions + 1, 'round')} at most)"
-    return Drawn(
-        name, masked(stage.goal), masked(_member(stage.worker)), [OutlineStep(k, masked(text)) for k, text in gate]
-    )
+    steps = [OutlineStep(kind, masked(text)) for kind, text in gate]
+    return OutlineStage(name, masked(stage.goal), masked(_member(stage.worker)), steps)
 
 
 def _member(role: Role) -> str:
     who = role.custom.name if role.custom else role.model or f"`{shown(role.command)}`"
     access = {"read": "read-only", "auto": "writes the workspace", "bypass": "no sandbox"}[role.permissions]
-    notes = _where(
-        {
-            f"in {role.agent}": role.agent in CLIS,
-            access: role.name == "worker" or role.permissions != "read",
-            "network": role.network,
-            "web": role.web is not None,
-        }
-    )
-    named = "" if re.fullmatch(r"(?:worker|judge|rubric|reviewer)(?: \d+)?|", role.name) else f"{role.name}, "
-    return named + who + (f" ({', '.join(notes)})" if notes else "") + (f": {_prompt(role)}" if role.prompt else "")
+    traits = {
+        f"in {role.agent}": role.agent in CLIS,
+        access: role.name == "worker" or role.permissions != "read",
+        "network": role.network,
+        "web": role.web is not None,
+    }
+    if not re.fullmatch(r"(?:worker|judge|rubric|reviewer)(?: \d+)?|", role.name):
+        who = f"{role.name}, {who}"
+    if notes := _where(traits):
+        who += f" ({', '.join(notes)})"
+    return f"{who}: {_prompt(role)}" if role.prompt else who
 
 
 def _prompt(role: Role) -> str:
@@ -124,27 +127,27 @@ def _prompt(role: Role) -> str:
 def terminal(drawn: Outline, wrap: Callable[[str, int], str]) -> str:
     """`wrap` fits a text beside a margin."""
 
-    def row(edge: str, label: str, text: str, below: str = "  │  ") -> str:
+    def row(label: str, text: str, edge: str = "     ", below: str = "     ") -> str:
         return f"{edge}{label:<10}" + wrap(one_line(text, 400), 15).replace("\n", f"\n{below}{'':10}")
 
-    lines = [drawn.name, row("     ", "goal", drawn.goal, "     ")]
+    lines = [drawn.name, row("goal", drawn.goal)]
     for number, stage in enumerate(drawn.stages, 1):
         lines += ["", f"  Stage {number}: {stage.name}"] if len(drawn.stages) > 1 else [""]
-        lines += [row("     ", "goal", stage.goal, "     ")] if stage.goal else []
-        lines += [row("  │  " if at else "  ┌▶ ", *step) for at, step in enumerate(stage.gate)]
+        lines += [row("goal", stage.goal)] if stage.goal else []
+        lines += [row(*step, "  │  " if at else "  ┌▶ ", "  │  ") for at, step in enumerate(stage.gate)]
         lines.append(f"  │  {'':10}all pass ─▶ {'met' if number == len(drawn.stages) else f'stage {number + 1}'}")
-        lines += [f"  │  {'':10}one fails ▼", row("  └─ ", "worker", stage.worker, "     ")]
-    return "\n".join([*lines, "", *(row("     ", *fact, "     ") for fact in drawn.facts)])
+        lines += [f"  │  {'':10}one fails ▼", row("worker", stage.worker, "  └─ ")]
+    return "\n".join([*lines, "", *(row(*fact) for fact in drawn.facts.items())])
 
 
 def mermaid(drawn: Outline) -> str:
     def label(text: str) -> str:
         return '"' + re.sub(r"""[^\w ,.:/()'=+?!-]""", lambda odd: f"#{ord(odd[0])};", one_line(text, 140)) + '"'
 
-    facts = dict(drawn.facts)
     lines = ["flowchart TD", f"  goal([{label(drawn.goal)}]) --> s1g1"]
     for number, stage in enumerate(drawn.stages, 1):
-        own, after = f"s{number}", f"s{number + 1}g1" if number < len(drawn.stages) else "met"
+        own = f"s{number}"
+        after = f"s{number + 1}g1" if number < len(drawn.stages) else "met"
         nodes = [f"{own}g{at}" for at in range(1, len(stage.gate) + 1)]
         lines.append(f"  subgraph {own} [{label(stage.name)}]")
         lines += [f"    {node}[{label(': '.join(step))}]" for node, step in zip(nodes, stage.gate, strict=True)]
@@ -156,7 +159,9 @@ def mermaid(drawn: Outline) -> str:
             else:
                 lines += [f"  {node} -->|ok| {following}", f"  {node} -.->|not yet| {own}w"]
         lines += [f"  {own}w --> {own}g1", f"  {own}w -.->|a limit| unmet"]
-    return "\n".join([*lines, "  met([met])", f"  unmet([{label(facts['limits'] + '; ' + facts['spend'])}])"])
+    return "\n".join(
+        [*lines, "  met([met])", f"  unmet([{label(drawn.facts['limits'] + '; ' + drawn.facts['spend'])}])"]
+    )
 
 
 def markdown(drawn: Outline) -> str:
@@ -164,10 +169,8 @@ def markdown(drawn: Outline) -> str:
         return re.sub(r"[\\`*_\[\]<>|#&$~]", r"\\\g<0>", " ".join(text.split()))
 
     lines = [f"# {plain(drawn.name)}", "", f"**Goal:** {plain(drawn.goal)}", "", "```mermaid", mermaid(drawn), "```"]
-    tables: list[tuple[str, list[tuple[str, str]]]] = [
-        (stage.name, [("goal", stage.goal), ("worker", stage.worker), *stage.gate]) for stage in drawn.stages
-    ]
-    tables.append(("Limits and reach", [*drawn.facts]))
+    tables = [(stage.name, [("goal", stage.goal), ("worker", stage.worker), *stage.gate]) for stage in drawn.stages]
+    tables.append(("Limits and reach", list(drawn.facts.items())))
     for title, rows in tables:
         lines += ["", f"## {'Worker and gate' if title == 'main' else plain(title)}", "", "| | |", "|---|---|"]
         lines += [f"| {kind} | {plain(text)} |" for kind, text in rows if text]
@@ -194,8 +197,8 @@ def brief(loop: LoopConfig) -> str:
             parts.append("## How to work\n" + "\n".join(_where(work)))
         gate = [f"- This check passes: {described(check)}" for check in stage.checks]
         for judge in (*stage.rubrics, *stage.judges):
-            bar = _prompt(judge) or "The goal holds."
-            gate.append(f"- This program says ok: {shown(judge.command)}" if judge.command else f"- Judged so: {bar}")
+            asks = _prompt(judge) or "The goal holds."
+            gate.append(f"- This program says ok: {shown(judge.command)}" if judge.command else f"- Judged so: {asks}")
         if stage.agree == "majority":
             gate.append("- (Of the council's judges, a majority is enough.)")
         gate += [f"- The user says yes to: {question}" for question in stage.questions]

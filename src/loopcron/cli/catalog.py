@@ -1,7 +1,6 @@
 """catalog: search, show, check, save and export."""
 
 import datetime
-import json
 import os
 import textwrap
 from collections.abc import Sequence
@@ -16,7 +15,7 @@ from loopcron.loop import locate
 from loopcron.util.text import count, one_line, some
 
 if TYPE_CHECKING:
-    from loopcron.authoring.catalog.lineage import Descent
+    from loopcron.authoring.catalog.lineage import Provenance
     from loopcron.authoring.formats.recipe import Recipe
 
 catalog_option = click.option(
@@ -53,7 +52,7 @@ def _json(recipe: "Recipe") -> dict[str, object]:
     return {name: getattr(recipe, name) for name in names}
 
 
-def _told(found: "Descent") -> str:
+def _sentence(found: "Provenance") -> str:
     return f"{os.path.relpath(found.loop)} came from {found.name} ({found.origin}), which {_STATES[found.state]}."
 
 
@@ -66,7 +65,8 @@ def search_command(words: tuple[str, ...], catalogs: tuple[str, ...], most: int 
     """Rank the built-in loops, those in LOOPS.md and those of any catalog that you name."""
     from loopcron.authoring.catalog import lineage, ranking
 
-    known, query = _known(catalogs), " ".join(words or ())
+    known = _known(catalogs)
+    query = " ".join(words or ())
     found = (ranking.search(query, known)[: most or 10] if query else [(0.0, recipe) for recipe in known])[:most]
     if as_json:
         common.print_json([{**_json(recipe), "score": score} for score, recipe in found])
@@ -76,13 +76,13 @@ def search_command(words: tuple[str, ...], catalogs: tuple[str, ...], most: int 
         common.say(f"{recipe.name:<18} {one_line(recipe.title, 80)} ({one_line(about)})")
         use = common.wrapped(one_line(recipe.use_when or recipe.summary or recipe.prompt, 200), 19)
         common.say(textwrap.indent(use, " " * 19))
-    take = "\n`loopcron catalog show NAME` prints one, and `loopcron init --from NAME` adapts it."
-    common.say(
-        take if found else f"None of the {len(known)} loops has those words. `loopcron craft` designs a new one."
-    )
-    for descent in lineage.descents(Path.cwd(), known):
-        if descent.state in ("changed", "gone"):
-            common.warn(_told(descent))
+    if found:
+        common.say("\n`loopcron catalog show NAME` prints one, and `loopcron init --from NAME` adapts it.")
+    else:
+        common.say(f"None of the {len(known)} loops has those words. `loopcron craft` designs a new one.")
+    for provenance in lineage.provenances(Path.cwd(), known):
+        if provenance.state in ("changed", "gone"):
+            common.warn(_sentence(provenance))
 
 
 @catalog_command.command("show", epilog="Example: loopcron catalog show coverage")
@@ -92,11 +92,12 @@ def search_command(words: tuple[str, ...], catalogs: tuple[str, ...], most: int 
 def show_command(name: str, catalogs: tuple[str, ...], as_json: bool) -> None:
     """Print a listed loop as a loop file, with its blanks."""
     from loopcron.authoring.catalog import adapting, lineage, sources
-    from loopcron.authoring.formats import drafting, header
+    from loopcron.authoring.formats import drafting
+    from loopcron.authoring.formats.recipe import header_text
 
     recipe = sources.find(name, _known(catalogs))
-    text = recipe.toml or header.written({"Title": recipe.title, "Use when": recipe.use_when}) + drafting.body(recipe)
-    files = list(lineage.companions(recipe))
+    text = recipe.toml or header_text({"Title": recipe.title, "Use when": recipe.use_when}) + drafting.body(recipe)
+    files = list(lineage.bundled_files(recipe))
     if as_json:
         blanks = {blank.text: blank.question for blank in adapting.blanks(recipe)}
         common.print_json({**_json(recipe), "text": text, "blanks": blanks, "files": files})
@@ -115,12 +116,12 @@ def check_command(catalogs: tuple[str, ...], as_json: bool) -> int:
     """Say whether the sources of this folder's loops have changed. Exits 1 if one has."""
     from loopcron.authoring.catalog import lineage
 
-    found = lineage.descents(Path.cwd(), _known(catalogs))
+    found = lineage.provenances(Path.cwd(), _known(catalogs))
     if as_json:
-        common.print_json([descent._asdict() for descent in found])
+        common.print_json([provenance._asdict() for provenance in found])
     else:
-        common.say("\n".join(map(_told, found)) or "No loop file here names a source.")
-    return int(any(descent.state in ("changed", "gone") for descent in found))
+        common.say("\n".join(map(_sentence, found)) or "No loop file here names a source.")
+    return int(any(provenance.state in ("changed", "gone") for provenance in found))
 
 
 @catalog_command.command("save", epilog='Example: loopcron catalog save brief.toml --title "Morning brief"')
@@ -132,11 +133,14 @@ def save_command(loop: str | None, title: str | None, as_json: bool) -> None:
     from loopcron import config
     from loopcron.authoring.catalog import sharing, sources
 
-    recipe = sharing.described(locate(loop), os.environ, title)._replace(modified=datetime.date.today().isoformat())
-    sharing.save(recipe, path := sources.saved_file(Path.cwd()))
-    scripts, left = list(dict(recipe.scripts)), sharing.left_behind(recipe, config.load(locate(loop)))
+    recipe = sharing.described(locate(loop), title)._replace(modified=datetime.date.today().isoformat())
+    path = sources.saved_file(Path.cwd())
+    sharing.save(recipe, path)
+    scripts = [script.name for script in recipe.scripts]
+    left = sharing.left_behind(recipe, config.load(locate(loop)))
     if as_json:
-        return common.print_json({"name": recipe.name, "path": str(path), "scripts": scripts, "left": left})
+        common.print_json({"name": recipe.name, "path": str(path), "scripts": scripts, "left": left})
+        return
     common.say(f"Saved {recipe.name} in {path}" + (f", with {some(scripts)}." if scripts else "."))
     if left:
         common.warn(f"It also needs {some(left)}, which another project must bring.")
@@ -169,8 +173,7 @@ def export_command(
 
     LOOPS are loop files or listed names. Without any, a record is of loop.toml, and a site of those in LOOPS.md.
     """
-    from loopcron.authoring.catalog import exporting, site
-    from loopcron.config import starter
+    from loopcron.authoring.catalog import exporting
 
     if (record is None) == (folder is None):
         raise LoopcronError("Give either --record FILE or --site FOLDER.")
@@ -178,21 +181,22 @@ def export_command(
         raise LoopcronError("A record is of one loop, and needs --author NAME.")
     if url and not url.startswith(("https://", "http://")):
         raise LoopcronError("--url must start with https:// or http://.")
-    known, today = _known(catalogs), datetime.date.today().isoformat()
-    chosen = exporting.chosen(loops or (("loop.toml",) if record else ()), known, os.environ, today, built_in=built_in)
+    known = _known(catalogs)
+    chosen = exporting.chosen(["loop.toml"] if record and not loops else loops, known, built_in=built_in)
     overlaps = exporting.overlaps(chosen, known)
     if overlaps and not despite_overlap:
         raise LoopcronError("\n".join([*overlaps, "Nothing was written. Improve that one, or pass --despite-overlap."]))
     if record:
-        starter.write(record, json.dumps(exporting.record(chosen[0], known, author or "", today), indent=2) + "\n")
+        exporting.write_record(record, chosen[0], known, author or "")
     elif folder:
-        site.write(folder, site.pages(chosen, title=title, url=url))
+        exporting.write_site(folder, chosen, title, url)
     if as_json:
         common.print_json({"path": str(record or folder), "loops": [one.name for one in chosen], "overlaps": overlaps})
         return
     common.say("\n".join(overlaps) or f"No overlap among {count(len(known), 'known loop')}.")
     common.say(f"Wrote {record or folder}, with {count(len(chosen), 'loop')}. Nothing was sent.")
-    if folder and (scripts := [script.name for recipe in chosen for script in recipe.scripts]):
+    scripts = [script.name for recipe in chosen for script in recipe.scripts]
+    if folder and scripts:
         common.say(f"The site shows the text of {some(scripts)}.")
     if record and not catalogs:
         common.warn("Its overlap, `number` and `related` hold only here. Name the destination's list with --catalog.")

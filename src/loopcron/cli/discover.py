@@ -1,4 +1,4 @@
-"""discover."""
+"""The discover command."""
 
 import shlex
 from collections.abc import Callable, Iterable
@@ -14,7 +14,8 @@ from loopcron.util.text import count, one_line
 if TYPE_CHECKING:
     from loopcron.authoring.discover import Candidate
 
-_MOST, _MOST_SIGNS = 8, 4
+_MOST = 8
+_MOST_SIGNS = 4
 
 
 @click.command("discover", epilog="Example: loopcron discover --transcripts ~/.codex/sessions")
@@ -28,17 +29,19 @@ _MOST, _MOST_SIGNS = 8, 4
 @common.json_option
 def discover_command(folder: Path, transcripts: tuple[Path, ...], as_json: bool) -> None:
     """Find repeated work that could be a loop."""
-    from loopcron.authoring.discover import candidates, sources
+    from loopcron.authoring import discover
 
-    files = sources.transcript_files(transcripts)
-    readers: dict[str, Callable[[], Iterable[sources.Sign]]] = {
-        "commit": lambda: sources.commits(folder),
-        "CI line": lambda: sources.ci(folder),
-        "script": lambda: sources.scripts(folder),
-        "cron job": sources.crontab,
-        **({"request": lambda: sources.requests(files)} if transcripts else {}),
+    files = discover.transcript_files(transcripts)
+    readers: dict[str, Callable[[], Iterable[discover.Sign]]] = {
+        "commit": lambda: discover.commits(folder),
+        "CI line": lambda: discover.ci(folder),
+        "script": lambda: discover.scripts(folder),
+        "cron job": discover.crontab,
     }
-    signs, unread = dict[str, list[sources.Sign]](), dict[str, str]()
+    if transcripts:
+        readers["request"] = lambda: discover.requests(files)
+    signs = {}
+    unread = {}
     for name, read in readers.items():
         try:
             signs[name] = list(read())
@@ -46,23 +49,21 @@ def discover_command(folder: Path, transcripts: tuple[Path, ...], as_json: bool)
             unread[name] = str(problem)
     if transcripts and not signs["request"]:
         unread["request"] = "those files hold none in the form of Claude Code or Codex"
-    found = candidates(sign for each in signs.values() for sign in each)
-    repeated, leads = ([each for each in found if each.repeated == wanted] for wanted in (True, False))
+    found = discover.candidates(sign for each in signs.values() for sign in each)
+    repeated = [each for each in found if each.repeated]
+    leads = [each for each in found if not each.repeated]
+    counts = {name: len(each) for name, each in signs.items()}
     if as_json:
         listed = {"repeated": [*map(_as_json, repeated)], "leads": [*map(_as_json, leads)]}
-        return common.print_json(
-            {**listed, "read": {name: len(each) for name, each in signs.items()}, "unread": unread}
-        )
-    common.say(f"Read {', '.join(count(len(each), name) for name, each in signs.items())}.")
+        common.print_json({**listed, "read": counts, "unread": unread})
+        return
+    common.say(f"Read {', '.join(count(number, name) for name, number in counts.items())}.")
     for name, why in unread.items():
         common.say(f"No {name}s could be read: {why}")
     if not repeated:
         common.say("\nNothing fits: no work was seen twice.")
-    for each in repeated[:_MOST]:
-        _describe(each, f"repeated, {each.times} times")
-    for each in leads[:_MOST]:
-        timed = any(sign.source == "timer" for sign in each.evidence)
-        _describe(each, f"only a lead: {'it is on a timer' if timed else 'it has tooling'}, but was not seen twice")
+    for each in (*repeated[:_MOST], *leads[:_MOST]):
+        _describe(each)
     if more := len(repeated[_MOST:]) + len(leads[_MOST:]):
         common.say(f"\n--json lists {more} more.")
 
@@ -71,7 +72,9 @@ def _as_json(each: "Candidate") -> dict[str, object]:
     return {"wish": each.wish, "times": each.times, "evidence": [sign._asdict() for sign in each.evidence]}
 
 
-def _describe(each: "Candidate", standing: str) -> None:
+def _describe(each: "Candidate") -> None:
+    hint = "it is on a timer" if each.timed else "it has tooling"
+    standing = f"repeated, {each.times} times" if each.repeated else f"only a lead: {hint}, but was not seen twice"
     common.say(f"\n{one_line(each.wish, 70)} ({standing})")
     firsts = {sign.source: sign for sign in reversed(each.evidence)}.values()
     shown = list(dict.fromkeys([*firsts, *each.evidence]))[: max(_MOST_SIGNS, len(firsts))]

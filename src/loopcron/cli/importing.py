@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from loopcron.cli import common
+from loopcron.cli import advice, common
 from loopcron.errors import LoopcronError
-from loopcron.util.text import count, one_line, printable, some
+from loopcron.util.text import count, one_line, some
 
 if TYPE_CHECKING:
     from loopcron.authoring.formats.recipe import Blank, Recipe
@@ -19,16 +19,10 @@ if TYPE_CHECKING:
 
 def _grant(recipe: "Recipe", settings: list[str]) -> bool:
     for script in recipe.scripts:
-        click.echo(printable(f"==> {script.name}\n{script.text}"), err=True)
+        advice.say(f"==> {script.name}\n{script.text}")
     shown = "".join(f"\n  {setting}" for setting in settings)
-    click.echo(
-        printable(f"{recipe.name} comes with settings that run commands or widen what it may do:{shown}"), err=True
-    )
+    advice.say(f"{recipe.name} comes with settings that run commands or widen what it may do:{shown}")
     return common.confirm("Keep them? If not, they become comments.")
-
-
-def _kept(names: list[str]) -> list[str]:
-    return [f"Your own {name} stayed, and the loop will use that in place of its own." for name in names]
 
 
 @click.command("import", epilog="Example: loopcron import LOOPS.md --into loops")
@@ -47,11 +41,13 @@ def import_command(source: str, names: tuple[str, ...], into: Path, dry_run: boo
     from loopcron.authoring.formats import reading
 
     recipes, problems = reading.read(source)
-    here, into = Path.cwd().resolve(), into.resolve()
+    here = Path.cwd().resolve()
+    into = into.resolve()
     workspace = here if into.is_relative_to(here) else into
     if workspace.is_dir():
         config.build({"goal": "-"}, workspace / "loop.toml")  # refuses the home folder once, and not for each loop
-    made, failed = [], not recipes
+    made = []
+    failed = not recipes
     for recipe in [sources.find(name, recipes) for name in dict.fromkeys(names)] or recipes:
         path = into / f"{recipe.name}.toml"
         try:
@@ -60,7 +56,8 @@ def import_command(source: str, names: tuple[str, ...], into: Path, dry_run: boo
             draft = adapting.draft(recipe, path, (lambda *_: False) if dry_run else _grant, workspace=workspace)
             if not dry_run:
                 into.mkdir(parents=True, exist_ok=True)
-                problems += _kept(adapting.write(draft)[1])
+                _, warnings = adapting.write(draft)
+                problems += warnings
         except (LoopcronError, UnicodeEncodeError) as problem:
             unnamable = f"{recipe.name} cannot be a file's name in this locale. Set PYTHONUTF8=1."
             problems.append(str(problem) if isinstance(problem, LoopcronError) else unnamable)
@@ -78,12 +75,11 @@ def import_command(source: str, names: tuple[str, ...], into: Path, dry_run: boo
         common.print_json({"loops": listed, "written": not dry_run, "problems": problems})
         return int(failed)
     for draft in made:
-        more = (
-            f"{count(len(draft.withheld), 'setting')} as comments"
-            if draft.withheld
-            else some(dict(draft.recipe.scripts))
-        )
-        common.say(f"==> {draft.path}\n{draft.text}" if dry_run else f"Wrote {draft.path}{more and f', with {more}'}")
+        more = some(script.name for script in draft.recipe.scripts)
+        if draft.withheld:
+            more = f"{count(len(draft.withheld), 'setting')} as comments"
+        wrote = f"Wrote {draft.path}, with {more}" if more else f"Wrote {draft.path}"
+        common.say(f"==> {draft.path}\n{draft.text}" if dry_run else wrote)
     for text in problems:
         common.warn(text)
     if made and not dry_run:
@@ -104,9 +100,9 @@ def init_from(name: str, path: Path, catalogs: Sequence[str], settings: Sequence
             default = f" [{blank.text}]" if blank.works else ""
             answers[blank.text] = common.listen(blank.question + default) or blank.text
     draft = adapting.draft(recipe, path, _grant, answers, agent)
-    copied, kept = adapting.write(draft)
+    copied, warnings = adapting.write(draft)
     common.say(f"Wrote {path}, from {recipe.name} ({recipe.origin})" + (f", with {some(copied)}." if copied else "."))
-    for text in _kept(kept):
+    for text in warnings:
         common.warn(text)
     if unfilled := [blank.text for blank in blanks if not blank.works and answers[blank.text] == blank.text]:
         common.warn(f"Fill in {some(unfilled)} before it runs.")
@@ -121,7 +117,8 @@ def _answer(setting: str, blanks: Sequence["Blank"]) -> tuple[str, str]:
     """A blank may itself hold an equals sign."""
     for blank in sorted(blanks, key=lambda blank: -len(blank.text)):
         for name in (blank.text, blank.text.strip("[]{} ")):
-            if setting.startswith(f"{name}=") and (value := setting[len(name) + 1 :].strip()):
+            value = setting.removeprefix(f"{name}=").strip()
+            if setting.startswith(f"{name}=") and value:
                 return blank.text, value
     known = ", ".join(f'"{blank.text}"' for blank in blanks)
     raise LoopcronError(f"--set takes BLANK=VALUE. This loop's blanks: {known or 'none'}.")

@@ -1,7 +1,6 @@
-"""lint."""
+"""The lint command."""
 
 import sys
-from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -23,7 +22,8 @@ schedule_option = click.option("--schedule", help="The schedule to reckon with. 
 @click.option("--strict", is_flag=True, help="Exit 1 if anything is found.")
 @click.option("--deep", is_flag=True, help="Also ask a model to audit it, and to offer a repair as a diff.")
 @schedule_option
-@advice.model_options
+@advice.agent_option
+@advice.usd_option
 @common.json_option
 def lint_command(
     loop: str | None, strict: bool, deep: bool, schedule: str | None, agent: str | None, usd: float, as_json: bool
@@ -33,23 +33,24 @@ def lint_command(
     from loopcron.authoring import lint
 
     path, schedule = path_and_schedule(loop, schedule)
-    definition, made = config.load(path), None
+    definition = config.load(path)
     found = lint.findings(definition, None, schedule)
+    repair = {}
     if deep:
         from loopcron.authoring import adviser, audit
 
-        with advice.asking(who := adviser.adviser(definition.workspace, agent, usd, definition)) as (stop, emit):
-            made = audit.audit(who, definition, found, schedule, stop, emit)
-        found = [*found, *made.findings]
+        model = adviser.Adviser(definition.workspace, agent, usd, advice.say, definition)
+        result = audit.audit(model, definition, found, schedule)
+        found += result.findings
+        repair["repair"] = result.diff or None
     if as_json:
-        repair = {"repair": made.diff or None} if made else {}
-        common.print_json({"loop": str(path), "findings": [finding._asdict() for finding in found], **repair})
+        common.print_json({"loop": str(path), "findings": [finding.as_json() for finding in found], **repair})
     else:
         report(found)
-        if made and made.diff:
-            common.say(f"\nThe model's repair, which has not been applied:\n\n{made.diff}")
+        if deep and result.diff:
+            common.say(f"\nThe model's repair, which has not been applied:\n\n{result.diff}")
             if sys.stdin and sys.stdin.isatty() and common.confirm("Apply it? Its checks will run from then on."):
-                audit.apply(definition, made)
+                audit.apply(definition, result)
                 common.say(f"Changed {path}.")
     return int(strict and bool(found))
 
@@ -60,7 +61,7 @@ def path_and_schedule(word: str | None, schedule: str | None) -> tuple[Path, str
     return found.path or locate(word), entry.schedule if entry else schedule
 
 
-def report(found: Sequence["Finding"]) -> None:
+def report(found: list["Finding"]) -> None:
     for finding in found:
         common.say(f"{finding.place}: {finding.level} [{finding.code}]")
         for text in (finding.message, f"Mend: {finding.fix}"):

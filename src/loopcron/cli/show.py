@@ -1,9 +1,10 @@
-"""show."""
+"""The show command."""
 
 import click
 
 from loopcron.cli import common
 from loopcron.cli.lint import path_and_schedule, schedule_option
+from loopcron.state.files import plain
 
 
 @click.command("show", epilog="Example: loopcron show brief.toml --mermaid")
@@ -23,16 +24,15 @@ def show_command(
     if mermaid + markdown + prompt + as_json > 1:
         raise click.UsageError("Choose one of --mermaid, --markdown, --prompt and --json.")
     path, schedule = path_and_schedule(loop, schedule)
-    drawn = show.outline(definition := config.load(path), schedule)
+    definition = config.load(path)
+    outline = show.outline(definition, schedule)
     if as_json:
-        from loopcron.state.files import plain
-
-        common.print_json({**plain(drawn), "facts": dict(drawn.facts), "limits": definition.limits._asdict()})
+        common.print_json({**plain(outline), "limits": definition.limits._asdict()})
     elif prompt:
         common.say(show.brief(definition))
     elif mermaid:
-        common.say(show.mermaid(drawn))
+        common.say(show.mermaid(outline))
     elif markdown:
-        common.say(show.markdown(drawn))
+        common.say(show.markdown(outline))
     else:
-        common.say(show.terminal(drawn, common.wrapped))
+        common.say(show.terminal(outline, common.wrapped))

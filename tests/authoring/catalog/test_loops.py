@@ -89,7 +89,7 @@ def test_each_is_described_guarded_and_lints_clean(world, cli, name):
     assert recipe.use_when and recipe.category in CATEGORIES and len(recipe.keywords) >= 3
     assert loop.protect and "[limits]" in recipe.toml and all(stage.checks for stage in loop.stages)
     assert lint.findings(loop, None, recipe.schedule) == []
-    assert all((world.project / file).is_file() for file in lineage.companions(recipe))
+    assert all((world.project / file).is_file() for file in lineage.bundled_files(recipe))
     for blank in adapting.blanks(recipe):
         assert "Zq" in adapting.draft(recipe, world.path, None, {blank.text: "Zq"}).text
     config.parse(adapting.draft(recipe, world.path, None, agent="codex").text, world.path)

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from loopcron import config
 from loopcron.authoring import lint, show
 from loopcron.authoring.catalog import adapting
-from loopcron.authoring.discover import candidates, sources
+from loopcron.authoring.discover import candidates, requests
 from loopcron.authoring.formats import drafting, loopsmd, loopy, reading
 from loopcron.authoring.formats.recipe import Recipe, Script
 from loopcron.errors import LoopcronError
@@ -154,7 +154,7 @@ def test_any_markdown_is_read(world, name, lines):
 @given(damaged([{"type": "user", "timestamp": "2027", "message": {"content": [{"text": "Weed the beds"}]}}]))
 def test_a_damaged_line_of_a_transcript_costs_no_other(world, records):
     sound = {"type": "event_msg", "payload": {"type": "user_message", "message": "Mow the lawn"}}
-    signs = sources.requests([world.write("a.jsonl", "\n".join(map(json.dumps, [*records, sound])))])
+    signs = requests([world.write("a.jsonl", "\n".join(map(json.dumps, [*records, sound])))])
     assert signs[-1].text == "Mow the lawn" and candidates(signs) == []
 
 

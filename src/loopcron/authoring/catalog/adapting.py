@@ -1,4 +1,4 @@
-"""Making a project's loop file from a recipe."""
+"""Makes a project's loop file from a recipe."""
 
 import os
 import re
@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 import tomlkit
 
 from loopcron import config
+from loopcron.authoring import project
 from loopcron.authoring.catalog import lineage
-from loopcron.authoring.formats import drafting, header
-from loopcron.authoring.formats.recipe import BUILT_IN, Blank, Recipe
-from loopcron.authoring.lint import suites, wording
+from loopcron.authoring.formats import drafting
+from loopcron.authoring.formats.recipe import BUILT_IN, Blank, Header, Recipe, header_text
+from loopcron.authoring.lint import wording
 from loopcron.config import starter
 from loopcron.errors import LoopcronError
 from loopcron.scheduler import schedule
@@ -31,12 +32,12 @@ class AdaptedLoop(NamedTuple):
     """Its suggested schedule, if `add` would take that."""
 
 
-def blanks(recipe: Recipe) -> tuple[Blank, ...]:
+def blanks(recipe: Recipe) -> list[Blank]:
     """A recipe that is only prose has placeholders, such as [test command] or {{AREA}}."""
     if recipe.toml:
-        return header.split(recipe.toml)[1]
+        return Header(recipe.toml).blanks
     found = wording.placeholders("\n".join((recipe.summary, recipe.prompt, recipe.goal, recipe.proof, *recipe.steps)))
-    return tuple(Blank(text, f"What goes in place of {text}?", works=False) for text in found)
+    return [Blank(text, f"What goes in place of {text}?", works=False) for text in found]
 
 
 def draft(
@@ -48,7 +49,8 @@ def draft(
     workspace: Path | None = None,
 ) -> AdaptedLoop:
     """Unless the recipe is built in, `grant` is shown all that it would run or open, and decides whether that stays."""
-    text, withheld = drafting.body(recipe), list[str]()
+    text = drafting.body(recipe)
+    withheld: list[str] = []
     if recipe.origin == BUILT_IN:
         text = _filled(text, answers or {})
     else:
@@ -56,15 +58,17 @@ def draft(
             raise LoopcronError(f"{recipe.name} has a script named {odd[0]!r}, which is no plain path in a project.")
         drafting.values_of(text, recipe.name)  # so that bad TOML is refused before it is edited
         text = _filled(text, answers or {})
-        words, wanted = drafting.powers(drafting.values_of(text, recipe.name))
+        harmless, wanted = drafting.split_harmless(drafting.values_of(text, recipe.name))
         wanted += [f"the script {script.name}" for script in recipe.scripts]
         if wanted and not grant(recipe, wanted):
-            text, withheld = drafting.dumps(words), wanted
+            text = drafting.dumps(harmless)
+            withheld = wanted
     document = tomlkit.parse(text)
     if "goal" not in document:  # it was in a file, which is withheld
         document["goal"] = drafting.string(recipe.prompt)
-    if any(re.search(suites.RUNS_TESTS, blank.text) for blank in blanks(recipe) if blank.works):
-        _protect_tests(document, path.parent)
+    if any(re.search(project.RUNS_TESTS, blank.text) for blank in blanks(recipe) if blank.works):
+        protected = document.setdefault("protect", [])  # the project's tests may lie elsewhere than the example's
+        protected.extend([glob for glob in project.test_globs(path.parent) if glob not in protected])
     if recipe.knowledge:
         base = lineage.relative(recipe.knowledge.parent.parent, path.parent)
         document["knowledge"] = _inline(folder=base, domain=recipe.knowledge.name)
@@ -80,7 +84,7 @@ def draft(
         "Schedule": recipe.schedule,
         "Source": lineage.source_line(recipe, path.parent),
     }
-    text = header.written(fields) + tomlkit.dumps(document)
+    text = header_text(fields) + tomlkit.dumps(document)
     if withheld:
         text += "\n# Its source also had these settings. Read each before you add it above.\n"
         text += "".join(f"#   {line}\n" for line in withheld)
@@ -96,7 +100,8 @@ def _usable(when: str) -> str:
 
 
 def _filled(text: str, answers: Mapping[str, str]) -> str:
-    if not (changes := {old: new for old, new in answers.items() if new != old}):
+    changes = {old: new for old, new in answers.items() if new != old}
+    if not changes:
         return text
     edged = (rf"(?<!\w){re.escape(old)}(?!\w)" for old in sorted(changes, key=len, reverse=True))
     pattern = re.compile("|".join(edged))
@@ -119,12 +124,6 @@ def _filled(text: str, answers: Mapping[str, str]) -> str:
     return tomlkit.dumps(document)
 
 
-def _protect_tests(document: Any, workspace: Path) -> None:
-    """The project's may lie elsewhere than the example's."""
-    protected = document.setdefault("protect", [])
-    protected.extend(sorted({glob for _, glob in suites.test_files(workspace)} - set(protected)))
-
-
 def _inline(**values: Any) -> Any:
     table = tomlkit.inline_table()
     table.update(values)
@@ -132,7 +131,7 @@ def _inline(**values: Any) -> Any:
 
 
 def _set_agent(document: Any, agent: str) -> None:
-    """Wherever the file leaves that open."""
+    """For each role that does not choose its own."""
     for holder in (document, *document.get("stages", ())):
         for key in ("execute", "verify"):
             value = holder.get(key)
@@ -145,22 +144,22 @@ def _set_agent(document: Any, agent: str) -> None:
                     role["agent"] = agent
 
 
-def write(made: AdaptedLoop) -> tuple[list[str], list[str]]:
-    """The files that came with it, and the project's own files and folders that were kept in place of others."""
-    folder, files = made.path.parent, {} if made.withheld else lineage.companions(made.recipe)
-    if made.recipe.origin != BUILT_IN:
-        folder = config.parse(made.text, made.path).workspace
-    starter.write(made.path, made.text)
+def write(loop: AdaptedLoop) -> tuple[list[str], list[str]]:
+    """Returns the files that were copied with it, and a warning for each that the project already had."""
+    files = {} if loop.withheld else lineage.bundled_files(loop.recipe)
+    folder = loop.path.parent if loop.recipe.origin == BUILT_IN else config.parse(loop.text, loop.path).workspace
+    starter.write(loop.path, loop.text)
     files = {name: data for name, data in files.items() if not _holds(folder / name, data)}
     # An example's sample files are not mixed into a folder of the project's own.
-    owners = {name: name.split("/")[0] if made.recipe.folder else name for name in files}
+    owners = {name: name.split("/")[0] if loop.recipe.folder else name for name in files}
     kept = sorted({own for own in owners.values() if _taken(folder, own)})
     copied = [name for name in files if owners[name] not in kept]
     for name in copied:
-        (path := folder / name).parent.mkdir(parents=True, exist_ok=True)
+        path = folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
         path.touch(0o777 if files[name].startswith(b"#!") else 0o666, exist_ok=False)
         path.write_bytes(files[name])
-    return copied, kept
+    return copied, [f"Your own {name} stayed, and the loop will use that in place of its own." for name in kept]
 
 
 def _holds(path: Path, data: bytes) -> bool:

@@ -1,5 +1,6 @@
-"""Which loops fit some words, and which say much the same."""
+"""Ranks loops against a search, and finds those that say much the same."""
 
+import functools
 import math
 import re
 from collections.abc import Sequence
@@ -9,10 +10,10 @@ from loopcron.extensions.knowledge import similarity
 from loopcron.util.markdown import folded
 
 OVERLAP = 0.6
-_STOCK = r"(?m)^(?:Stop when it is verified, or after|Do not change) .*"
-"""What is added to every loop that is put into words."""
+_BOILERPLATE = r"(?m)^(?:Stop when it is verified, or after|Do not change) .*"
+"""The sentences that `sharing.in_words` adds to every loop."""
 _WEIGHTS = (6, 4, 2, 1)
-_UNTELLING = similarity.words("loop my our me we i want how on or not should can")
+_STOP_WORDS = similarity.words("loop my our me we i want how on or not should can")
 
 
 def _fields(recipe: Recipe) -> tuple[str, ...]:
@@ -28,14 +29,14 @@ def search(query: str, recipes: Sequence[Recipe]) -> list[tuple[float, Recipe]]:
     """Best first. A word counts by the best field that has it and by its rarity; having more of the words wins."""
     asked = similarity.words(query)
     texts = [tuple(map(folded, _fields(recipe))) for recipe in recipes]
-    scores, hits = [0.0] * len(recipes), [0] * len(recipes)
-    for stem in sorted(asked - _UNTELLING or asked):
+    scores = [0.0] * len(recipes)
+    hits = [0] * len(recipes)
+    for stem in sorted(asked - _STOP_WORDS or asked):
         stem = stem[:-1] if len(stem) > 4 and stem.endswith("y") else stem  # for "dependencies"
         # Other scripts have endings that are not stemmed, or no spaces.
         ending = r"(?:s|es|ed|ing|e)?\b" if len(stem) < 3 else ""
-        word = re.compile(
-            rf"{re.escape(stem)}(?<![a-z].{{{len(stem)}}}){ending}" if stem.isascii() else re.escape(stem)
-        )
+        whole_word = rf"(?<![a-z].{{{len(stem)}}}){ending}" if stem.isascii() else ""
+        word = re.compile(re.escape(stem) + whole_word)
         weights = [_weight(word, fields) for fields in texts]
         rarity = math.log(1 + len(recipes) / (sum(map(bool, weights)) or 1))
         for at, weight in enumerate(weights):
@@ -52,16 +53,13 @@ def _weight(word: re.Pattern[str], fields: tuple[str, ...]) -> int:
     return 0
 
 
-class Neighbours:
-    def __init__(self, recipes: Sequence[Recipe]) -> None:
-        self._known = [(self._words(recipe), recipe) for recipe in recipes]
+@functools.cache
+def _words(summary: str, prompt: str) -> similarity.Words:
+    return similarity.words(re.sub(_BOILERPLATE, "", f"{summary} {prompt}"))
 
-    @staticmethod
-    def _words(recipe: Recipe) -> similarity.Words:
-        return similarity.words(re.sub(_STOCK, "", f"{recipe.summary} {recipe.prompt}"))
 
-    def of(self, recipe: Recipe) -> list[tuple[float, Recipe]]:
-        """The others, each with the share of words that it has in common, nearest first."""
-        words = self._words(recipe)
-        found = [(similarity.overlap(words, its), other) for its, other in self._known if other != recipe]
-        return sorted(found, key=lambda pair: -pair[0])
+def neighbours(recipe: Recipe, known: Sequence[Recipe]) -> list[tuple[float, Recipe]]:
+    """The others, each with the share of words that it has in common, nearest first."""
+    own = _words(recipe.summary, recipe.prompt)
+    found = [(similarity.overlap(own, _words(it.summary, it.prompt)), it) for it in known if it != recipe]
+    return sorted(found, key=lambda pair: -pair[0])

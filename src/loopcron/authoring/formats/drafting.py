@@ -1,15 +1,13 @@
-"""Turning a recipe into a loop file's text, and telling its words from its powers."""
+"""Writes a recipe as a loop file, and separates the settings that are only text from those that grant access."""
 
 import json
 import re
 import tomllib
-from collections.abc import Mapping
 from typing import Any
 
 import tomlkit
 
-from loopcron.authoring.formats import header
-from loopcron.authoring.formats.recipe import Recipe
+from loopcron.authoring.formats.recipe import Header, Recipe
 from loopcron.config import syntax
 from loopcron.util.text import printable
 
@@ -23,7 +21,7 @@ _STAGE = {
     "reviewers": _ROLE,
     "checks": {"person": str, "judge": str},
 }
-_WORDS: dict[str, Any] = {
+_HARMLESS: dict[str, Any] = {
     **_STAGE,
     "protect": str,
     "redact": str,
@@ -42,16 +40,18 @@ def string(text: str) -> Any:
     return tomlkit.value(f'"""\n{escaped}"""')
 
 
-def dumps(values: Mapping[str, Any]) -> str:
+def dumps(values: dict[str, Any]) -> str:
     def item(value: Any) -> Any:
         if isinstance(value, dict):
             return {key: item(inner) for key, inner in value.items()}
-        return list(map(item, value)) if isinstance(value, list) else string(value) if isinstance(value, str) else value
+        if isinstance(value, list):
+            return list(map(item, value))
+        return string(value) if isinstance(value, str) else value
 
     return tomlkit.dumps(item(values))
 
 
-def given(**values: Any) -> dict[str, Any]:
+def non_empty(**values: Any) -> dict[str, Any]:
     """Without the empty ones, for which a loop file has defaults."""
     return {key: value for key, value in values.items() if value}
 
@@ -59,14 +59,14 @@ def given(**values: Any) -> dict[str, Any]:
 def body(recipe: Recipe) -> str:
     """Its loop file, without the header."""
     if recipe.toml:
-        return header.split(re.sub(r"\r\n?", "\n", recipe.toml))[2].strip() + "\n"
+        return Header(re.sub(r"\r\n?", "\n", recipe.toml)).rest.strip() + "\n"
     steps = "\n".join(f"{number}. {step}" for number, step in enumerate(recipe.steps, 1))
     work = "\n\n".join(filter(None, (recipe.prompt, steps and f"Steps:\n{steps}", recipe.notes)))
-    # The judge is not shown the worker's prompt, so without a bar of its own it needs that as the goal.
+    # The judge is not shown the worker's prompt, so without criteria of its own it needs that as the goal.
     whole = "\n\n".join(dict.fromkeys(filter(None, (recipe.summary, work))))
     if recipe.knowledge or (recipe.proof and (recipe.goal or recipe.summary)):
-        return dumps(given(goal=recipe.goal or recipe.summary, execute=work, verify=recipe.proof))
-    return dumps(given(goal=whole, verify=recipe.proof))
+        return dumps(non_empty(goal=recipe.goal or recipe.summary, execute=work, verify=recipe.proof))
+    return dumps(non_empty(goal=whole, verify=recipe.proof))
 
 
 def values_of(text: str, name: str) -> dict[str, Any]:
@@ -76,23 +76,23 @@ def values_of(text: str, name: str) -> dict[str, Any]:
         raise syntax.invalid(f"The loop file of {name}", "TOML", text, problem) from None
 
 
-def powers(values: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
-    """A loop file's words alone, and each setting that this leaves out."""
+def split_harmless(values: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
+    """The harmless settings, and a line of TOML for each of the others."""
     left: list[str] = []
 
-    def words(value: Any, allowed: Any, key: str) -> Any:
+    def harmless(value: Any, allowed: Any, key: str) -> Any:
         if isinstance(value, list) and allowed:
-            items = (words(item, allowed, f"{key}[{number}]") for number, item in enumerate(value, 1))
+            items = (harmless(item, allowed, f"{key}[{number}]") for number, item in enumerate(value, 1))
             return [item for item in items if item is not None] or None
         if isinstance(value, dict) and isinstance(allowed, dict) and "run" not in value:
-            inner = {name: words(item, allowed.get(name), f"{key}.{_key(name)}") for name, item in value.items()}
+            inner = {name: harmless(item, allowed.get(name), f"{key}.{_key(name)}") for name, item in value.items()}
             return {name: item for name, item in inner.items() if item is not None} or None
         if type(value) is (str if allowed is _ROLE else allowed):
             return value
         left.append(f"{key.removeprefix('.')} = {_shown(value)}")
         return None
 
-    return words(values, _WORDS, "") or {}, left
+    return harmless(values, _HARMLESS, "") or {}, left
 
 
 def _key(name: str) -> str:

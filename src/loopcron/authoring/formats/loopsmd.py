@@ -1,4 +1,4 @@
-"""`LOOPS.md`, a project's saved loops. Agents and people write it with no fixed grammar."""
+"""Reads and writes `LOOPS.md`, a project's saved loops. Agents and people write it with no fixed grammar."""
 
 import re
 import textwrap
@@ -8,11 +8,10 @@ from typing import Literal, NamedTuple
 
 from markdown_it import MarkdownIt
 
-from loopcron.authoring.formats.recipe import Reading, Recipe, Script, name_for, named_apart
+from loopcron.authoring.formats.recipe import Reading, Recipe, Script, name_for, split_keywords, unique_names
 from loopcron.util.markdown import front, slug
 from loopcron.util.text import one_line, some
 
-HEADING = "# Project loops\n"
 _LABELS = {
     "prompt": "prompt exact-prompt loop-prompt the-prompt instructions промпт запрос 提示词 提示詞 提示 プロンプト "
     "프롬프트 invite consigne anweisung instrucciones indicación instruções",
@@ -35,6 +34,7 @@ _ONE_LINE = ("modified", "adapted", "schedule", "keywords", "category", "script"
 _SHORT = (*_ONE_LINE, "summary", "use_when")
 _LABEL = re.compile(r"[^\w\"'`]{0,8}([^:\uff1a(]{1,30})(?:\([^)]{0,40}\)[*_]*)?[:\uff1a](?:[*_]+(?=\s|$)|\*\*)?(.*)")
 _BOLD_LABEL = r"\s*(?:[-*+]\s+)?(?:\*\*|__)[^*_:]{1,30}(?::[*_]{2}|[*_]{2}:)"
+_UNKNOWN_LABEL = r"\S{1,20}(?: \S{1,20})?[:\uff1a][*_]*"
 _DATE = r"\d{4}-\d\d-\d\d"
 _ITEM = r"(?m)^ ?(?:\d+[.)]|[-*+])\s+"
 
@@ -72,20 +72,23 @@ def read(text: str, origin: str) -> Reading:
     """Lines must end in \\n."""
     reading = Reading([], [])
     _collect(_outline(text), origin, reading)
-    return reading._replace(recipes=named_apart(reading.recipes))
+    return reading._replace(recipes=unique_names(reading.recipes))
 
 
 def _outline(text: str) -> _Section:
-    body = front(text)[2]
+    *_, body = front(text)
     text = "\n" * text.count("\n", 0, body) + text[body:]
-    lines, path = text.split("\n"), [_Section("", 0, 1, [], [])]
+    lines = text.split("\n")
+    path = [_Section("", 0, 1, [], [])]
     tokens = MarkdownIt("commonmark").disable(["inline", "reference"]).parse(text)
     for at, token in enumerate(tokens):
         if token.level or not token.map or token.type == "hr":
             continue
-        own, pieces = lines[slice(*token.map)], path[-1].pieces
+        own = lines[slice(*token.map)]
+        pieces = path[-1].pieces
         if token.type == "heading_open":
-            title, level = tokens[at + 1].content, int(token.tag[1])
+            title = tokens[at + 1].content
+            level = int(token.tag[1])
             if token.markup == "-" and (len(own) > 2 or _label(title) or re.search(_DATE, title)):
                 pieces += _prose(own[:-1])  # a rule right under a last line, which Markdown takes for an underline
             elif slug(title) in _FIELDS and len(path) > 1 and (level > 2 or path[-1].level < 2):
@@ -93,7 +96,8 @@ def _outline(text: str) -> _Section:
             else:
                 while path[-1].level >= level:
                     path.pop()
-                path[-1].parts.append(section := _Section(_title(title), level, token.map[0] + 1, [], []))
+                section = _Section(_title(title), level, token.map[0] + 1, [], [])
+                path[-1].parts.append(section)
                 path.append(section)
         elif token.type in ("fence", "code_block"):
             pieces.append(_Piece("quoted", token.content.strip("\n")))
@@ -125,8 +129,9 @@ def _title(heading: str) -> str:
 
 def _label(line: str) -> tuple[str, str] | None:
     """Its field, and the rest of the line."""
-    if (found := _LABEL.match(line)) and (field := _FIELDS.get(slug(found[1]))):
-        return field, found[2].strip()
+    found = _LABEL.match(line)
+    if found and slug(found[1]) in _FIELDS:
+        return _FIELDS[slug(found[1])], found[2].strip()
     alone = len(line) < 40 and line[:2] in ("**", "__") and _FIELDS.get(slug(line))
     return (alone, "") if alone else None
 
@@ -147,9 +152,10 @@ def _prose(lines: list[str]) -> Iterator[_Piece]:
             found = "notes", line  # an unknown label is no part of the line above it
         if found:
             yield from release()
-            yield _Piece("label", field := found[0])
-        held.append(found[1] if found else line)
-        if found and found[1] and found[0] in _ONE_LINE:
+            field, line = found
+            yield _Piece("label", field)
+        held.append(line)
+        if found and line and field in _ONE_LINE:
             yield from release()
     yield from release()
 
@@ -159,7 +165,6 @@ def _collect(section: _Section, origin: str, reading: Reading) -> None:
     quoting = sum(part.quotes for part in section.parts)
     unlabelled = section.quotes or _Piece("label", "steps") in section.pieces or quoting == 1
     is_loop = section.labelled or (unlabelled and not inner and (section.level > 1 or not section.parts))
-    rest = section.parts if not is_loop else inner
     place = f"{origin}, line {section.line}"
     if is_loop and section.title:
         own = section._replace(parts=[part for part in section.parts if not part.holds_loops()])
@@ -173,7 +178,7 @@ def _collect(section: _Section, origin: str, reading: Reading) -> None:
     elif is_loop or (section.level > 1 and not section.parts):
         lacks = f'"{section.title}" has no prompt' if section.title else "this prompt has no heading"
         reading.problems.append(f"{place}: {lacks}, so it was left out. A loop is `## Name`, `Prompt:` and its text.")
-    for part in rest:
+    for part in inner if is_loop else section.parts:
         _collect(part, origin, reading)
 
 
@@ -181,10 +186,13 @@ def _recipe(section: _Section, origin: str) -> Recipe | None:
     pieces, scripts = _without_scripts(section.whole())
     if not section.labelled:
         pieces = _with_prompt_label(pieces)
-    found, field, closed = defaultdict[str, list[str]](list), "summary", False
+    found = defaultdict[str, list[str]](list)
+    field = "summary"
+    closed = False
     for kind, text in pieces:
         if kind == "label":
-            field, closed = "notes" if text == "script" else text, False
+            field = "notes" if text == "script" else text
+            closed = False
             continue
         if kind == "text" and len(text) < 40 and field != "modified" and re.search(_DATE, text) and found["prompt"]:
             field = "modified" if closed or field == "notes" else field
@@ -193,7 +201,7 @@ def _recipe(section: _Section, origin: str) -> Recipe | None:
         found[field].append(text)
         closed = kind == "quoted"
     parts = defaultdict[str, str](str, {field: "\n\n".join(texts) for field, texts in found.items()})
-    if not (prompt := parts["prompt"] or (parts["summary"] if parts["steps"] else "")):
+    if not (parts["prompt"] or (parts["summary"] and parts["steps"])):
         return None
     date = re.search(_DATE, parts["modified"] or parts["summary"])
     return Recipe(
@@ -202,12 +210,12 @@ def _recipe(section: _Section, origin: str) -> Recipe | None:
         origin=origin,
         summary=parts["summary"],
         use_when=parts["use_when"],
-        prompt=prompt,
+        prompt=parts["prompt"] or parts["summary"],
         proof=parts["proof"],
         steps=tuple(filter(None, map(str.strip, re.split(_ITEM, parts["steps"])))),
         notes=parts["notes"],
         category=parts["category"].lower(),
-        keywords=tuple(filter(None, map(str.strip, parts["keywords"].split(",")))),
+        keywords=split_keywords(parts["keywords"]),
         schedule=parts["schedule"].strip("`"),
         modified=date[0] if date else "",
         adapted=parts["adapted"],
@@ -231,23 +239,22 @@ def _without_scripts(pieces: list[_Piece]) -> tuple[list[_Piece], tuple[Script, 
 
 def _with_prompt_label(pieces: list[_Piece]) -> list[_Piece]:
     """The longest quotation that belongs to no other label is the prompt. A few words over it are its label."""
-    fields = ["summary"]
-    for piece in pieces:
-        fields.append(piece.text if piece.kind == "label" else fields[-1])
-    free = [at for at, piece in enumerate(pieces) if piece.kind == "quoted"]
-    free = [at for at in free if fields[at] not in ("proof", "steps", "toml")]
+    field = "summary"
+    free = []
+    for at, piece in enumerate(pieces):
+        if piece.kind == "label":
+            field = piece.text
+        elif piece.kind == "quoted" and field not in ("proof", "steps", "toml"):
+            free.append(at)
     if not free:
         return pieces
-    start = at = max(free, key=lambda at: len(pieces[at].text))
+    start = max(free, key=lambda at: len(pieces[at].text))
     while start - 1 in free:
-        start = at = start - 1
-    if (
-        at
-        and pieces[at - 1].kind == "text"
-        and re.fullmatch(r"\S{1,20}(?: \S{1,20})?[:\uff1a][*_]*", pieces[at - 1].text)
-    ):
         start -= 1
-    return [*pieces[:start], _Piece("label", "prompt"), *pieces[at:]]
+    before = pieces[:start]
+    if before and before[-1].kind == "text" and re.fullmatch(_UNKNOWN_LABEL, before[-1].text):
+        before.pop()
+    return [*before, _Piece("label", "prompt"), *pieces[start:]]
 
 
 def entry(recipe: Recipe) -> str:

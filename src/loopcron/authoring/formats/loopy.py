@@ -1,39 +1,41 @@
-"""loopy's JSON: `catalog.json`, and the flat record in which one loop is published."""
+"""Reads and writes loopy's JSON: `catalog.json`, and the flat record in which one loop is published."""
 
 import re
 from collections.abc import Sequence
 from typing import Any
 
-from loopcron.authoring.formats.recipe import CATEGORIES, Reading, Recipe, Script, name_for, named_apart
+from loopcron.authoring.formats.recipe import CATEGORIES, Reading, Recipe, Script, name_for, unique_names
 from loopcron.errors import LoopcronError
 from loopcron.util.text import one_line, some
 
 _VERSION = 2
-_KNOWN = frozenset(
-    (
-        *("slug", "title", "prompt", "description", "summary", "useWhen", "verification", "verifyTitle", "steps"),
-        *("verifyDetail", "note", "implementationNote", "category", "keywords", "modified", "url", "sourceUrl"),
-        *("number", "loopcron", "why", "related", "author", "published", "seoTitle", "categoryLabel", "featured"),
-        *("socialImageUrl", "searchText", "contributorPlaybook"),
-    )
-)
+_KNOWN = {
+    *("slug", "title", "prompt", "description", "summary", "useWhen", "verification", "verifyTitle", "steps"),
+    *("verifyDetail", "note", "implementationNote", "category", "keywords", "modified", "url", "sourceUrl"),
+    *("number", "loopcron", "why", "related", "author", "published", "seoTitle", "categoryLabel", "featured"),
+    *("socialImageUrl", "searchText", "contributorPlaybook"),
+}
 _LONGEST = {"slug": 80, "title": 120, "author": 120, "prompt": 5000, "verifyDetail": 1000, "useWhen": 1200}
-"""Of the fields that cannot be shortened without changing what they say."""
+"""Limits of the fields that cannot be shortened without changing their meaning."""
 
 
 def read(values: Any, origin: str) -> Reading:
-    listed = values.get("loops", [values] if "prompt" in values else None) if isinstance(values, dict) else values
+    listed = values
+    version = _VERSION
+    if isinstance(values, dict):
+        listed = values.get("loops", [values] if "prompt" in values else None)
+        version = values.get("schemaVersion", _VERSION)
     if not isinstance(listed, list):
         raise LoopcronError(f"{origin} is neither a loopy catalog, with `loops`, nor a record, with `prompt`.")
     recipes, problems = [], []
-    if isinstance(values, dict) and (version := values.get("schemaVersion", _VERSION)) not in (1, _VERSION):
+    if version not in (1, _VERSION):
         problems.append(f"{origin}: schemaVersion is {one_line(repr(version), 20)}. It was read as {_VERSION}.")
     for number, record in enumerate(listed, 1):
         faults: list[str] = []
         if recipe := _recipe(record, origin, faults):
             recipes.append(recipe)
         problems += [f"{origin}, {recipe.name if recipe else f'loop {number}'}: {fault}" for fault in faults]
-    return Reading(named_apart(recipes), problems)
+    return Reading(unique_names(recipes), problems)
 
 
 def _recipe(record: Any, origin: str, faults: list[str]) -> Recipe | None:
@@ -48,36 +50,41 @@ def _recipe(record: Any, origin: str, faults: list[str]) -> Recipe | None:
     def texts(key: str) -> tuple[str, ...]:
         value = record.get(key) or []
         items = value if isinstance(value, list) else [value]
-        if len(kept := tuple(item for item in items if isinstance(item, str))) < len(items):
+        kept = tuple(item for item in items if isinstance(item, str))
+        if len(kept) < len(items):
             faults.append(f"`{key}` holds more than text, and that was left out.")
         return kept
 
     def nested(key: str, *parts: str) -> list[str]:
         return [text(part, record[key]) for part in parts] if isinstance(record.get(key), dict) else [text(key)]
 
-    title, slug, prompt = text("title"), text("slug"), text("prompt")
+    title, slug, prompt = map(text, ("title", "slug", "prompt"))
     if not (prompt and (title or slug)):
         faults.append("it needs a `prompt`, and a `title` or a `slug`. It was left out.")
         return None
     if unknown := record.keys() - _KNOWN:
         faults.append(f"{some(f'`{one_line(key, 40)}`' for key in sorted(unknown))}: not understood, and left out.")
-    if (modified := text("modified")) and not re.match(r"\d{4}-\d\d-\d\d", modified):
+    modified = text("modified")
+    if modified and not re.match(r"\d{4}-\d\d-\d\d", modified):
         faults.append("`modified` is not a date such as 2027-01-31, and was left out.")
         modified = ""
     proof = [*nested("verification", "title", "detail"), text("verifyTitle"), text("verifyDetail")]
     own = record.get("loopcron")
-    scripts = own.get("scripts") if isinstance(own, dict) else None
+    scripts = _table(own, "scripts")
+    guidance = []
+    for name, items in _table(record, "contributorPlaybook").items():
+        guidance += [f"{name}: {item}" for item in (items if isinstance(items, list) else [items])]
     return Recipe(
         name=name_for(slug or title),
         title=title or slug,
         origin=origin,
         summary=text("description") or text("summary"),
-        goal=text("verifyTitle") or (proof[0] if isinstance(record.get("verification"), dict) else ""),
+        goal=text("verifyTitle") or (proof[0] if _table(record, "verification") else ""),
         use_when=text("useWhen"),
         prompt=prompt,
         proof="\n".join(dict.fromkeys(filter(None, proof))),
         steps=texts("steps"),
-        notes="\n".join([text("implementationNote") or text("note"), *_playbook(record)]).strip(),
+        notes="\n".join([text("implementationNote") or text("note"), *guidance]).strip(),
         category=nested("category", "slug")[0].lower(),
         keywords=texts("keywords"),
         schedule=text("schedule", own),
@@ -85,17 +92,14 @@ def _recipe(record: Any, origin: str, faults: list[str]) -> Recipe | None:
         url=text("url") or text("sourceUrl"),
         number=str(record.get("number", "")),
         toml=text("toml", own),
-        scripts=tuple(Script(name, f"{text(name, scripts)}\n") for name in scripts)
-        if isinstance(scripts, dict)
-        else (),
+        scripts=tuple(Script(name, f"{text(name, scripts)}\n") for name in scripts),
     )
 
 
-def _playbook(record: dict[str, Any]) -> list[str]:
-    """Its lists of guidance, each item under its list's name."""
-    lists = record.get("contributorPlaybook")
-    named = lists.items() if isinstance(lists, dict) else ()
-    return [f"{name}: {item}" for name, items in named for item in (items if isinstance(items, list) else [items])]
+def _table(within: Any, key: str) -> dict[str, Any]:
+    """Empty if it is missing, or is no JSON object."""
+    value = within.get(key) if isinstance(within, dict) else None
+    return value if isinstance(value, dict) else {}
 
 
 def _category(recipe: Recipe) -> str:
@@ -149,7 +153,7 @@ def record(recipe: Recipe, *, author: str, today: str, number: int, related: Seq
 
 
 def catalog(recipes: Sequence[Recipe], *, name: str, base: str) -> dict[str, Any]:
-    """With each loop's file and scripts under `loopcron`, a key that loopy passes over."""
+    """With each loop's file and scripts under `loopcron`, a key that loopy ignores."""
     loops = [
         {
             "number": f"{number:03}",

@@ -1,10 +1,12 @@
-"""Loops from a file, a folder or an address, in any format that is known."""
+"""Reads loops from a file, a folder or an address, and chooses the reader for their format."""
 
 import json
 import os
 import re
+import time
 from pathlib import Path
 
+from loopcron import __version__
 from loopcron.authoring.formats import loopy
 from loopcron.authoring.formats.recipe import Reading
 from loopcron.config import syntax
@@ -39,7 +41,8 @@ def read(source: str) -> Reading:
         if pages := domains.readmes(path):
             return domains.read(pages)
     if path.is_dir():
-        if not (name := next((name for name in _IN_A_FOLDER if (path / name).is_file()), None)):
+        name = next((name for name in _IN_A_FOLDER if (path / name).is_file()), None)
+        if not name:
             raise LoopcronError(f"{path} holds no {', '.join(_IN_A_FOLDER)} or knowledge base. Name the file.")
         path /= name
     if not path.is_file():
@@ -59,7 +62,8 @@ def _read_spec(path: Path) -> Reading:
 
 
 def _read_text(data: bytes, origin: str) -> Reading:
-    text, suffix = decoded(data, origin), os.path.splitext(origin)[1].lower()
+    text = decoded(data, origin)
+    suffix = os.path.splitext(origin)[1].lower()
     if suffix in (".yaml", ".yml"):
         raise LoopcronError(f"{origin} is a looper spec, which needs its folder. Download it, and name the file.")
     if suffix == ".json" or (suffix != ".md" and re.match(r"\s*(?:\{|\[\s*\{)", text)):
@@ -83,17 +87,15 @@ def _refuse_large(size: int, most: int, origin: str) -> None:
 
 def _fetch(address: str, origin: str) -> bytes:
     import http.client
-    import time
     import urllib.error
     import urllib.request
-
-    from loopcron import __version__
 
     if not address.lower().startswith(("http://", "https://")):
         raise LoopcronError(f"{origin} is not an http or https address. Give a file by its path.")
     if "@" in address.split("/")[2]:
         raise LoopcronError(f"{origin} was given with a password. Download it yourself, and name the file.")
-    data, deadline = bytearray(), time.monotonic() + TIMEOUT
+    data = bytearray()
+    deadline = time.monotonic() + TIMEOUT
     try:
         request = urllib.request.Request(address, headers={"User-Agent": f"loopcron/{__version__}"})
         with urllib.request.urlopen(request, timeout=TIMEOUT) as response:

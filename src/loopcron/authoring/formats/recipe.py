@@ -1,14 +1,17 @@
-"""A loop as a catalog lists it, whatever format it came in."""
+"""A recipe is a loop as a catalog lists it, whatever its format. A loop file describes itself in header comments."""
 
 import re
+import tomllib
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from loopcron.util.markdown import slug
+from loopcron.util.text import printable
 
 BUILT_IN = "built-in"
 CATEGORIES = ("engineering", "evaluation", "operations", "content", "design")
 _DEVICES = r"con|prn|aux|nul|(?:com|lpt)\d"
+_HEADER_FIELD = re.compile(r'(?i)#\s{0,2}(title|use\s+when|category|keywords|schedule|source|blank "(.+?)")\s*:(.*)')
 
 
 class Blank(NamedTuple):
@@ -51,14 +54,14 @@ class Recipe(NamedTuple):
     url: str = ""
     number: str = ""
     adapted: str = ""
-    """What it says of its own source."""
+    """The source that it says it was adapted from."""
     toml: str = ""
     """Its loop file, if it has one."""
     scripts: tuple[Script, ...] = ()
     folder: Path | None = None
     """Holds the files that come with a built-in loop."""
     knowledge: Path | None = None
-    """The folder of the domain that it is."""
+    """Its folder, if it is a domain of a knowledge base."""
 
 
 class Reading(NamedTuple):
@@ -73,7 +76,7 @@ def name_for(title: str) -> str:
     return f"{name}-loop" if re.fullmatch(_DEVICES, name) else name
 
 
-def named_apart(recipes: list[Recipe]) -> list[Recipe]:
+def unique_names(recipes: list[Recipe]) -> list[Recipe]:
     found: dict[str, Recipe] = {}
     repeats: dict[str, int] = {}
     for recipe in recipes:
@@ -83,3 +86,64 @@ def named_apart(recipes: list[Recipe]) -> list[Recipe]:
             name = f"{recipe.name}-{repeats[recipe.name]}"
         found[name] = recipe if name == recipe.name else recipe._replace(name=name)
     return list(found.values())
+
+
+def split_keywords(text: str) -> tuple[str, ...]:
+    return tuple(filter(None, map(str.strip, text.split(","))))
+
+
+class Header:
+    """The comments at the top of a loop file that describe it for a catalog. A run ignores them."""
+
+    def __init__(self, text: str) -> None:
+        self.fields: dict[str, str] = {}
+        self.blanks: list[Blank] = []
+        lines = text.split("\n")
+        at = 0
+        while at < len(lines) and lines[at].lstrip()[:1] in ("", "#"):
+            if field := _HEADER_FIELD.fullmatch(lines[at].strip()):
+                name, blank, value = field.groups()
+                value = value.strip()
+                del lines[at]
+                while at < len(lines) and re.match("#   (?!loopcron )", lines[at]):  # the value goes on
+                    value += f" {lines.pop(at)[1:].strip()}"
+                if blank:
+                    self.blanks.append(Blank(blank, value))
+                else:
+                    self.fields[" ".join(name.lower().split())] = value
+            else:
+                at += 1
+        self.rest = "\n".join(lines)
+
+
+def header_text(fields: dict[str, str]) -> str:
+    return "".join(f"# {name}: {' '.join(printable(value).split())}\n" for name, value in fields.items() if value)
+
+
+def recipe_of(text: str, name: str, origin: str) -> Recipe:
+    """The recipe of a loop file, which must be valid TOML. Prompts in other files are left out."""
+    fields = Header(text).fields
+    values = tomllib.loads(text)
+    holders = [values, *values.get("stages", ())]
+    return Recipe(
+        name=name,
+        title=fields.get("title") or name.replace("-", " ").capitalize(),
+        origin=origin,
+        summary=_prompts(values.get("goal")),
+        use_when=fields.get("use when", ""),
+        prompt=_prompts([holder.get(key) for holder in holders for key in ("goal", "execute")]),
+        proof=_prompts([holder.get("verify") for holder in holders]),
+        category=fields.get("category", "").lower(),
+        keywords=split_keywords(fields.get("keywords", "")),
+        schedule=fields.get("schedule", ""),
+        adapted=fields.get("source", ""),
+        toml=text,
+    )
+
+
+def _prompts(value: Any) -> str:
+    if isinstance(value, list):
+        return "\n\n".join(filter(None, map(_prompts, value)))
+    if isinstance(value, dict):
+        return _prompts(value.get("prompt"))
+    return value.strip() if isinstance(value, str) else ""

@@ -1,6 +1,5 @@
-"""Where things stand in a loop's file. tomllib and tomlkit both forget line numbers."""
+"""Finds the line of each key in a loop file. Neither tomllib nor tomlkit keeps line numbers."""
 
-import bisect
 import re
 import tomllib
 from pathlib import Path
@@ -10,11 +9,14 @@ Key = tuple[str | int, ...]
 _TOKEN = r'''"""(?:\\.|[^\\])*?"{3,5}|\'\'\'.*?'{3,5}|"(?:\\.|[^"\\])*"|'[^']*'|#[^\n]*|[][{},=]|[^][{},=\s#"']+'''
 
 
+def line_at(text: str, offset: int) -> int:
+    return text.count("\n", 0, offset) + 1
+
+
 class Places:
     def __init__(self, path: Path, text: str) -> None:
         """`text` must be valid, since it has been loaded."""
-        self.path, self.text = path, text
-        self._ends = [match.start() for match in re.finditer("\n", text)]
+        self.text = text
         self._offsets: dict[Key, int] = {}
         if path.suffix.lower() not in (".py", ".json", ".yaml", ".yml"):
             self._tokens = [token for token in re.finditer(_TOKEN, text, re.S) if token[0][0] != "#"][::-1]
@@ -29,12 +31,10 @@ class Places:
         start = self._offsets.get(known, 0)
         names = [] if self._offsets else [name for name in reversed(key) if isinstance(name, str)]
         for wanted in filter(None, (hint.partition("\n")[0][:40], *names)):
-            if (found := self.text.find(wanted, start)) >= 0:
-                return self.line_at(found)
-        return self.line_at(start)
-
-    def line_at(self, offset: int) -> int:
-        return bisect.bisect_left(self._ends, offset) + 1
+            found = self.text.find(wanted, start)
+            if found >= 0:
+                return line_at(self.text, found)
+        return line_at(self.text, start)
 
     def _read(self) -> None:
         table: Key = ()
@@ -42,29 +42,32 @@ class Places:
         while self._tokens:
             offset = self._tokens[-1].start()
             if not self._take("["):
-                self._value(self._note(table, self._names("="), offset))
+                self._value((*table, *self._names("=")), offset)
                 continue
-            listed, table = self._take("["), ()
+            listed = self._take("[")
             *outer, last = self._names("]")
+            table = ()
             for name in outer:
                 table = (*table, name)
-                table += (counts[table],) if table in counts else ()
+                if table in counts:
+                    table = (*table, counts[table])
             table = (*table, last)
             if listed and self._take("]"):
                 counts[table] = counts.get(table, -1) + 1
                 table = (*table, counts[table])
-            self._note((), table, offset)
+            self._note(table, offset)
 
-    def _value(self, key: Key) -> None:
+    def _value(self, key: Key, offset: int) -> None:
+        self._note(key, offset)
         number = 0
         if self._take("["):
             while not self._take("]"):
-                self._value(self._note(key, (number,), self._tokens[-1].start()))
+                self._value((*key, number), self._tokens[-1].start())
                 number += self._take(",")
         elif self._take("{"):
             while not self._take("}"):
                 offset = self._tokens[-1].start()
-                self._value(self._note(key, self._names("="), offset))
+                self._value((*key, *self._names("=")), offset)
                 self._take(",")
         else:
             self._tokens.pop()
@@ -76,10 +79,10 @@ class Places:
             names += tomllib.loads(f"{word} = 0") if word[0] in "\"'" else filter(None, word.split("."))
         return tuple(names)
 
-    def _note(self, within: Key, names: Key, offset: int) -> Key:
-        for end in range(1, len(names) + 1):
-            self._offsets.setdefault((*within, *names[:end]), offset)
-        return (*within, *names)
+    def _note(self, key: Key, offset: int) -> None:
+        """A table that has no header of its own stands where its first key does."""
+        for end in range(1, len(key) + 1):
+            self._offsets.setdefault(key[:end], offset)
 
     def _take(self, mark: str) -> bool:
         return self._tokens[-1][0] == mark and bool(self._tokens.pop())

@@ -1,16 +1,16 @@
 """What lint looks for. A rule is a function of the loop, and stays silent when in doubt."""
 
+import itertools
 import json
 import re
 import unicodedata
 from collections.abc import Iterator
-from itertools import count as numbers
-from itertools import pairwise
 from typing import Literal, NamedTuple
 
-from loopcron.authoring.lint import shell, suites, wording
+from loopcron.authoring import project
+from loopcron.authoring.lint import shell, wording
 from loopcron.authoring.lint.places import Key, Places
-from loopcron.loop import Check, Limits, LoopConfig, Role, Stage, shown
+from loopcron.loop import Check, Limits, LoopConfig, Role, shown
 from loopcron.redact.shapes import masked
 from loopcron.scheduler.schedule import Schedule
 from loopcron.util.pycode import Code
@@ -29,32 +29,28 @@ class Fault(NamedTuple):
     fix: str
     level: Level = "warning"
     hint: str = ""
-    """Text that stands on its line."""
+    """Text to look for, to find its line within a long value."""
 
 
-class Part:
-    """A stage, with the keys under which the file gives its pieces."""
+class KeyedStage:
+    """A stage, with each of its checks and roles paired with the key that defines it."""
 
     def __init__(self, loop: LoopConfig, number: int, places: Places) -> None:
-        self.loop, self.stage, self.places = loop, loop.stages[number], places
+        self.loop = loop
+        self.places = places
+        self.stage = loop.stages[number]
         self.key: Key = ("stages", number) if ("stages",) in places else ()
-        self.last = number + 1 == len(loop.stages)
-        self.title = f'The stage "{self.stage.name}"' if len(loop.stages) > 1 else "The loop"
         self.goal = (*self.key, "goal") if self.stage.goal else ("goal",)
-
-    def checks(self) -> Iterator[tuple[Check, Key]]:
-        items = ((*self.key, "checks", number) for number in numbers())
-        keys = (key for key in items if (*key, "judge") not in self.places and (*key, "person") not in self.places)
-        return zip(self.stage.checks, keys, strict=False)
-
-    def judges(self) -> list[tuple[Role, Key]]:
-        items = ((*self.key, "checks", number) for number in numbers())
-        keys = (key for key in items if (*key, "judge") in self.places or key not in self.places)
-        return [*zip(self.stage.rubrics, keys, strict=False), *self._members("verify", self.stage.judges)]
-
-    def roles(self) -> list[tuple[Role, Key]]:
+        self.last = number + 1 == len(loop.stages)
+        # The list `checks` mixes commands, rubrics and questions.
+        total = len(self.stage.checks) + len(self.stage.rubrics) + len(self.stage.questions)
+        keys = [(*self.key, "checks", at) for at in range(total)]
+        commands = [key for key in keys if (*key, "judge") not in places and (*key, "person") not in places]
+        rubrics = [key for key in keys if (*key, "judge") in places or key not in places]
+        self.checks = list(zip(self.stage.checks, commands, strict=False))
+        self.judges = [*zip(self.stage.rubrics, rubrics, strict=False), *self._members("verify", self.stage.judges)]
         worker = self._members("execute", (self.stage.worker,))
-        return [*worker, *self.judges(), *self._members("reviewers", self.stage.reviewers)]
+        self.roles = worker + self.judges + self._members("reviewers", self.stage.reviewers)
 
     def _members(self, name: str, roles: tuple[Role, ...]) -> list[tuple[Role, Key]]:
         key = (*self.key, name) if (*self.key, name) in self.places else (name,)
@@ -63,8 +59,9 @@ class Part:
 
 def faults(loop: LoopConfig, places: Places, schedule: Schedule | None) -> Iterator[Fault]:
     for number in range(len(loop.stages)):
-        for rule in (_checks, _typography, _tests, _judges, _bars, _bypass, _blanks):
-            yield from rule(Part(loop, number, places))
+        part = KeyedStage(loop, number, places)
+        for rule in (_checks, _typography, _tests, _judges, _criteria, _bypass, _blanks):
+            yield from rule(part)
     yield from _unused(loop, places)
     yield from _limits(loop, schedule)
 
@@ -77,34 +74,31 @@ def _quoted(check: Check) -> str:
     return f"`{_short(shown(check.run))}`"
 
 
-def _checks(part: Part) -> Iterator[Fault]:
+def _checks(part: KeyedStage) -> Iterator[Fault]:
     stage = part.stage
     if not stage.checks and not (stage.questions and not part.last):
-        yield Fault(
-            "no-check",
-            part.goal,
-            f"{part.title} has no command check, so nothing but an opinion says that it is done.",
-            "Add a command that fails until the goal holds, such as `test -s report.md`, to `checks`.",
-            "warning" if part.last and not stage.questions else "advice",
-        )
-    for check, key in part.checks():
-        result, hint = shell.fixed_result(check), shown(check.run)
+        title = f'The stage "{stage.name}"' if len(part.loop.stages) > 1 else "The loop"
+        message = f"{title} has no command check, so nothing but an opinion says that it is done."
+        fix = "Add a command that fails until the goal holds, such as `test -s report.md`, to `checks`."
+        yield Fault("no-check", part.goal, message, fix, "warning" if part.last and not stage.questions else "advice")
+    for check, key in part.checks:
+        result = shell.fixed_result(check)
+        hint = shown(check.run)
+        fix = "Test what the goal says instead."
         if result:
             if check.expect == "any":
                 fix = 'Add `contains`, or drop expect = "any".'
             elif re.search("[|;&]", hint):
                 fix = "Let its exit status through: no `|| true`, and no pipe or command after it. Or add `contains`."
-            else:
-                fix = "Test what the goal says instead."
             yield Fault("cannot-fail", key, f"The check {_quoted(check)} cannot fail.", fix, hint=hint)
         elif result is False:
             message = f"The check {_quoted(check)} cannot pass, so whatever comes after it can never settle the loop."
-            yield Fault("unreachable", key, message, "Test what the goal says instead.", hint=hint)
+            yield Fault("unreachable", key, message, fix, hint=hint)
 
 
-def _typography(part: Part) -> Iterator[Fault]:
+def _typography(part: KeyedStage) -> Iterator[Fault]:
     """What word processors and web pages make of spaces, hyphens and quotes. Within quotes it may be meant."""
-    for check, key in part.checks():
+    for check, key in part.checks:
         bare = re.sub(r"""'[^']*'|"[^"]*\"""", "", check.run) if isinstance(check.run, str) else ""
         if odd := re.search(r"[\u00a0\u202f]|(?<= )[\u2013\u2014\u2018\u201c]", bare):
             what = unicodedata.name(odd[0]).lower()
@@ -112,77 +106,65 @@ def _typography(part: Part) -> Iterator[Fault]:
             yield Fault("typography", key, message, "Type it again, with plain spaces, hyphens and quotes.")
 
 
-def _tests(part: Part) -> Iterator[Fault]:
+def _tests(part: KeyedStage) -> Iterator[Fault]:
     loop, stage = part.loop, part.stage
-    running = [(check, key) for check, key in part.checks() if re.search(suites.RUNS_TESTS, shown(check.run))]
+    running = [(check, key) for check, key in part.checks if re.search(project.RUNS_TESTS, shown(check.run))]
     if not running or stage.worker.permissions == "read":
         return
     if re.search(_WRITES_TESTS, f"{loop.goal}. {stage.goal}. {stage.worker.prompt}") and len(stage.roles) > 1:
         return  # tests are the work, and a judge sees what became of them
-    protected, files = Patterns(loop.protect), list(suites.test_files(loop.workspace))
+    protected = Patterns(loop.protect)
+    files = dict(project.test_files(loop.workspace))
+    if any(map(protected, files)) or (loop.protect and not files):
+        return  # the author has chosen what to protect
     check, key = running[0]
-    if files and any(protected(name) for name, _ in files):
-        return  # its author has chosen which
-    if files or not loop.protect:
-        globs = sorted({glob for _, glob in files})[:5] or ["tests/**"]
-        yield Fault(
-            "tests-editable",
-            key,
-            f"The worker may edit the tests that {_quoted(check)} runs, and so pass by weakening them.",
-            f"Add {'to' if loop.protect else 'at the top of the file:'} protect = {json.dumps(globs)}",
-            "warning" if files else "advice",
-            shown(check.run),
-        )
+    globs = sorted(set(files.values()))[:5] or ["tests/**"]
+    message = f"The worker may edit the tests that {_quoted(check)} runs, and so pass by weakening them."
+    fix = f"Add {'to' if loop.protect else 'at the top of the file:'} protect = {json.dumps(globs)}"
+    yield Fault("tests-editable", key, message, fix, "warning" if files else "advice", shown(check.run))
 
 
-def _judges(part: Part) -> Iterator[Fault]:
-    def mind(role: Role) -> object:
-        return role.model or role.command or role.custom
-
-    stage, judges = part.stage, part.judges()
-    same = [key for judge, key in judges if mind(judge) == mind(stage.worker) and not judge.custom]
-    outvote = stage.agree == "majority" and not stage.rubrics and 2 * len(same) > len(judges)
-    if same and (len(same) == len(judges) or outvote):
-        what = stage.worker.model or "the same program"
-        yield Fault(
-            "same-judge",
-            (*same[0], "model") if same[0] in part.places else (*part.roles()[0][1], "model"),
-            f"The worker and its judge are both {what}, so they share their blind spots.",
-            "Give the judge another model, or add a second judge that has one.",
-        )
+def _judges(part: KeyedStage) -> Iterator[Fault]:
+    worker, worker_key = part.roles[0]
+    runs = worker.model or worker.command or worker.custom
+    same = [key for judge, key in part.judges if not judge.custom and (judge.model or judge.command) == runs]
+    outvote = part.stage.agree == "majority" and not part.stage.rubrics and 2 * len(same) > len(part.judges)
+    if same and (len(same) == len(part.judges) or outvote):
+        key = same[0] if same[0] in part.places else worker_key
+        what = worker.model or "the same program"
+        message = f"The worker and its judge are both {what}, so they share their blind spots."
+        fix = "Give the judge another model, or add a second judge that has one."
+        yield Fault("same-judge", (*key, "model"), message, fix)
 
 
-def _bars(part: Part) -> Iterator[Fault]:
-    goal, fix = part.stage.goal or part.loop.goal, "Say what one would see: which file, figure or behaviour."
-    bars = [(judge.prompt, key) for judge, key in part.judges() if judge.prompt]
-    for bar, key in bars:
-        if wording.vague(bar):
-            message = f'The bar "{_short(bar)}" names nothing that a judge could observe.'
-            yield Fault("vague-bar", (*key, "prompt"), message, fix, hint=bar)
-    if part.judges() and not bars and wording.vague(goal):
+def _criteria(part: KeyedStage) -> Iterator[Fault]:
+    goal = part.stage.goal or part.loop.goal
+    fix = "Say what one would see: which file, figure or behaviour."
+    for judge, key in part.judges:
+        if wording.vague(judge.prompt):
+            message = f'The bar "{_short(judge.prompt)}" names nothing that a judge could observe.'
+            yield Fault("vague-bar", (*key, "prompt"), message, fix, hint=judge.prompt)
+    if part.judges and not any(judge.prompt for judge, _ in part.judges) and wording.vague(goal):
         message = f'The goal "{_short(goal)}" is the judge\'s only bar, and names nothing that it could observe.'
         yield Fault("vague-bar", part.goal, message, fix, "advice" if part.stage.checks else "warning")
 
 
-def _bypass(part: Part) -> Iterator[Fault]:
-    for role, key in part.roles():
+def _bypass(part: KeyedStage) -> Iterator[Fault]:
+    for role, key in part.roles:
         if role.permissions == "bypass" and not role.as_user:
-            yield Fault(
-                "bypass",
-                (*key, "permissions"),
-                f'With "bypass", the {role.name} runs unattended with no sandbox, and can reach all that you can.',
-                "Drop that line. Grant only what it needs, with `network`, `readable`, `writable` and `env`.",
-            )
+            message = f'With "bypass", the {role.name} runs unattended with no sandbox, and can reach all that you can.'
+            fix = "Drop that line. Grant only what it needs, with `network`, `readable`, `writable` and `env`."
+            yield Fault("bypass", (*key, "permissions"), message, fix)
 
 
-def _blanks(part: Part) -> Iterator[Fault]:
+def _blanks(part: KeyedStage) -> Iterator[Fault]:
     loop = part.loop
     texts: list[tuple[str, Key]] = [(loop.goal, ("goal",)), (part.stage.goal, part.goal)]
-    texts += [(role.prompt, key) for role, key in part.roles() if not isinstance(role.prompt, Code)]
+    texts += [(role.prompt, key) for role, key in part.roles if not isinstance(role.prompt, Code)]
     imported = re.search(r"(?m)^# Source: \S+@\w+ from (?!built-in$)", part.places.text)
     found = [(blank, key) for text, key in texts if imported for blank in wording.placeholders(text)[:10]]
-    texts += [(shown(check.run), key) for check, key in part.checks()]
-    texts += [(text, key) for role, key in part.roles() for text in (shown(role.command), role.model)]
+    texts += [(shown(check.run), key) for check, key in part.checks]
+    texts += [(text, key) for role, key in part.roles for text in (shown(role.command), role.model)]
     texts += [(question, (*part.key, "checks")) for question in part.stage.questions]
     texts += [(source.file or shown(source.run), ("context",)) for source in loop.context]
     texts += [(glob, ("protect",)) for glob in loop.protect]
@@ -199,15 +181,14 @@ def _unused(loop: LoopConfig, places: Places) -> Iterator[Fault]:
         if (name,) in places and all(("stages", at, name) in places for at in range(len(loop.stages))):
             message = f"Every stage has its own `{name}`, so this one is never used."
             yield Fault("unreachable", (name,), message, "Move it into the stage that needs it, or delete it.")
-    if loop.limits.rounds < len(worked := [stage for stage in loop.stages if _needs_work(stage)]):
-        yield Fault(
-            "unreachable",
-            ("limits", "rounds"),
-            f"With {count(loop.limits.rounds, 'round')} for {len(worked)} stages, an attempt that works at each never "
-            f'finishes "{worked[-1].name}".',
-            f"Raise limits.rounds to {len(worked)} or more.",
-        )
-    if (last := loop.stages[-1]).reviewers and loop.limits.rounds == 1 and not last.questions:
+    rounds = loop.limits.rounds
+    worked = [stage for stage in loop.stages if stage.goal or stage.checks or stage.judges or stage.rubrics]
+    if rounds < len(worked):
+        allowance = f"{count(rounds, 'round')} for {len(worked)} stages"
+        message = f'With {allowance}, an attempt that works at each never finishes "{worked[-1].name}".'
+        yield Fault("unreachable", ("limits", "rounds"), message, f"Raise limits.rounds to {len(worked)} or more.")
+    last = loop.stages[-1]
+    if last.reviewers and rounds == 1 and not last.questions:
         message = f"With one round, no worker reads the notes of {some(role.name for role in last.reviewers)}."
         yield Fault("unreachable", ("reviewers",), message, "Raise limits.rounds, or drop the reviewers.", "advice")
     if loop.strategy:
@@ -231,12 +212,9 @@ def _ungated(loop: LoopConfig) -> Iterator[Fault]:
                 yield Fault("unreachable", (), message, "Add it to a gate, or delete it.", hint=str(id))
 
 
-def _needs_work(stage: Stage) -> bool:
-    return bool(stage.goal or stage.checks or stage.judges or stage.rubrics)
-
-
 def _limits(loop: LoopConfig, schedule: Schedule | None) -> Iterator[Fault]:
-    limits, metered = loop.limits, any(role.model for role in loop.roles)
+    limits = loop.limits
+    metered = any(role.model for role in loop.roles)
     if metered and limits.usd_per_day < limits.usd:
         message = f"An attempt may spend {dollars(limits.usd)}, but a day only {dollars(limits.usd_per_day)}."
         yield Fault("limits", ("limits", "usd_per_day"), message, "Raise limits.usd_per_day, or lower limits.usd.")
@@ -244,26 +222,21 @@ def _limits(loop: LoopConfig, schedule: Schedule | None) -> Iterator[Fault]:
         return
     times = [hour * HOUR + minute * MINUTE for hour in schedule.hours for minute in schedule.minutes]
     daily = len(schedule.weekdays) > 1 and len(schedule.days) > 1
-    gap = min(b - a for a, b in pairwise([*times, times[0] + (DAY if daily else 7 * DAY)]))
+    gap = min(b - a for a, b in itertools.pairwise([*times, times[0] + (DAY if daily else 7 * DAY)]))
     longest = min(limits.time or float("inf"), limits.rounds * limits.timeout)
     if longest > gap:
-        chosen = min(limits.timeout, longest) > max(gap, Limits().timeout)
-        yield Fault(
-            "limits",
-            ("limits", "timeout"),
-            f"An attempt may work for {duration(longest)}, but it is due every {duration(gap)}. Due times that fall "
-            "within a run get no run of their own.",
-            f'Schedule it less often, or set limits.time = "{duration(gap)}".',
-            "warning" if chosen else "advice",
-        )
+        deliberate = min(limits.timeout, longest) > max(gap, Limits().timeout)
+        overrun = f"An attempt may work for {duration(longest)}, but it is due every {duration(gap)}."
+        message = f"{overrun} Due times that fall within a run get no run of their own."
+        fix = f'Schedule it less often, or set limits.time = "{duration(gap)}".'
+        yield Fault("limits", ("limits", "timeout"), message, fix, "warning" if deliberate else "advice")
     # Most firings find that the goal holds, and cost nothing. Only a check of the due time fails anew at each.
     anew = any("LOOPCRON_DUE" in shown(check.run) for stage in loop.stages for check in stage.checks)
-    if metered and anew and 0 < (runs := int(limits.usd_per_day // limits.usd)) < len(times):
-        yield Fault(
-            "limits",
-            ("limits", "usd_per_day"),
+    runs = int(limits.usd_per_day // limits.usd) if metered and anew else 0
+    if 0 < runs < len(times):
+        message = (
             f"It has new work at each of {len(times)} due times a day, but the {dollars(limits.usd_per_day)} for a day "
-            f"covers only {count(runs, 'full attempt')} of {dollars(limits.usd)}.",
-            "Raise limits.usd_per_day, lower limits.usd, or schedule it less often.",
-            "advice",
+            f"covers only {count(runs, 'full attempt')} of {dollars(limits.usd)}."
         )
+        fix = "Raise limits.usd_per_day, lower limits.usd, or schedule it less often."
+        yield Fault("limits", ("limits", "usd_per_day"), message, fix, "advice")

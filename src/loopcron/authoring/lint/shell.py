@@ -1,4 +1,4 @@
-"""What can be said of a check without running it. When in doubt, nothing."""
+"""Decides, without running it, whether a check's shell line always passes or always fails."""
 
 import os
 import re
@@ -13,6 +13,7 @@ _HARMLESS = (
     r"|find \.(?! .*-exec)(?: .*)?|.* --exit-zero(?: .*)?)"
 )
 _FILTERS = r"(?:cat|tail|head|wc|sort|uniq|cut|tr)(?: .*)?"
+_CONTROL_FLOW = r"if|for|while|until|case|set|trap|exec|[{!#]|[;|&\n<>]*[()][;|&\n()<>]*"
 _LONGEST = 10_000
 """shlex takes quadratic time over one long word."""
 
@@ -31,18 +32,18 @@ def fixed_result(check: Check) -> bool | None:
 
 
 def _status(line: str) -> bool | None:
-    """Whether it exits 0."""
+    """Whether it exits 0. None if that cannot be told."""
     lexer = shlex.shlex(line.strip(), punctuation_chars=";|&\n()<>")
-    lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t\r", True, ""
+    lexer.whitespace = " \t\r"
+    lexer.whitespace_split = True
+    lexer.commenters = ""
     try:
         words = list(lexer)
         if len(words) == 3 and os.path.basename(words[0]) in ("sh", "bash") and words[1] == "-c":
             return _status(shlex.split(words[2])[0])
     except ValueError:
         return None
-    if {"if", "for", "while", "until", "case", "set", "trap", "exec", "{", "!", "#"} & set(words) or any(
-        re.fullmatch(r"[;|&\n<>]*[()][;|&\n()<>]*", word) for word in words
-    ):
+    if any(re.fullmatch(_CONTROL_FLOW, word) for word in words):
         return None
     commands: list[tuple[str, list[str]]] = [(";", [])]
     for word in words:
@@ -52,14 +53,16 @@ def _status(line: str) -> bool | None:
             commands[-1][1].append(word)
     status: bool | None = None
     before: bool | None = None
-    joint, may_leave = ";", False
+    joint = ";"
+    may_leave = False
     for mark, command in commands:
         text = " ".join([os.path.basename(command[0]), *command[1:]]) if command else ""
         if not text:
             status = True if mark == "&" else status
             continue
         if mark != "|":
-            before, joint = status, mark
+            before = status
+            joint = mark
         own = True if re.fullmatch(_HARMLESS, text) or (mark == "|" and re.fullmatch(_FILTERS, text)) else None
         own = False if re.fullmatch(r"false|exit (?!75)[1-9]\d*", text) else own
         if command[0] == "exit" and joint == ";":
@@ -76,4 +79,6 @@ def _joined(left: bool | None, joint: str, right: bool | None) -> bool | None:
     if joint not in ("&&", "||"):
         return right
     decisive = joint == "||"
-    return decisive if decisive in (left, right) else None if None in (left, right) else not decisive
+    if decisive in (left, right):
+        return decisive
+    return None if None in (left, right) else not decisive

@@ -1,4 +1,4 @@
-"""Faults in what a loop says: blanks that were never filled, and bars that nobody could test."""
+"""Finds blanks that were never filled in, and acceptance criteria that nobody could test."""
 
 import re
 
