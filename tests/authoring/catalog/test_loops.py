@@ -75,7 +75,7 @@ CASES = {
 def test_the_catalog_is_complete():
     chores = {"morning-brief", "issue-triage", "health-watch", "docs-drift", "dependencies"}
     assert len(LOOPS) >= 15 and chores <= LOOPS.keys()
-    others = "".join(path.read_text() for path in ROOT.glob("tests/*/test_*.py") if path.parent.name != "catalog")
+    others = "".join(path.read_text() for path in ROOT.glob("tests/**/test_*.py") if path.parent.name != "catalog")
     assert [name for name in LOOPS if name not in CASES and name not in others] == [], "these are never run"
 
 
@@ -118,4 +118,4 @@ def test_a_built_wheel_has_the_loops_the_skill_and_the_sites_pages(world):
     world.cli("catalog", "export", "--built-in", "--site", "public", env=env)
     assert {page.stem for page in (world.project / "public/loops").iterdir()} == LOOPS.keys() - {"coverage"}
     world.cli("init", "--from", "paper-trading", env=env)
-    assert (world.project / "account/.gitignore").is_file() and (site / "loopcron/design/skill.md").is_file()
+    assert (world.project / "account/.gitignore").is_file() and (site / "loopcron/authoring/skill.md").is_file()

@@ -1,9 +1,8 @@
 """Every reader, on seeded random input: it gives a loop or a clear refusal, and how a file was saved does not count."""
 
-import contextlib
 import copy
+import errno
 import json
-import tomllib
 
 import pytest
 import yaml
@@ -19,6 +18,7 @@ from loopcron.authoring.formats.recipe import Recipe, Script
 from loopcron.errors import LoopcronError
 
 quick = settings(max_examples=60, suppress_health_check=[HealthCheck.function_scoped_fixture])
+thorough = settings(max_examples=150)
 
 ODD = ["", " ", "x", "Zo\u00eb", "a\nb", "\0", "\ud800", "../x", "~", "5m", "[a]", "{{A}}", "true", "judge", "x" * 300]
 VALUES = st.recursive(
@@ -88,13 +88,19 @@ def damaged(draw, sound):
     *path, last = draw(st.sampled_from(places(sound)))
     for key in path:
         holder = holder[key]
-    holder[last] = draw(VALUES)
+    holder[last] = draw(VALUES if draw(st.integers(0, 3)) else st.just("x"))  # a plain word fits many places
     return values
 
 
-def refusable():
-    """The command line puts either kind of error in the user's terms."""
-    return contextlib.suppress(LoopcronError, OSError)
+def unless_refused(read, *names):
+    """What `read` returns, or None if it refuses. A refusal must name one of `names`."""
+    try:
+        return read()
+    except (LoopcronError, OSError) as problem:
+        assert isinstance(problem, LoopcronError) or problem.errno == errno.ENAMETOOLONG
+        message = str(problem)
+        assert any(name in message for name in names) or "x" * 300 in message, message
+        return None
 
 
 def look_at(loop, text=None):
@@ -102,52 +108,121 @@ def look_at(loop, text=None):
     assert show.markdown(show.outline(loop, "@hourly")) and show.brief(loop)
 
 
+def loaded(path):
+    loop = unless_refused(lambda: config.load(path), path.name)
+    if loop:
+        look_at(loop)
+    return loop
+
+
+def adapted(recipe, path, answer):
+    draft = unless_refused(lambda: adapting.draft(recipe, path, lambda *_: answer), recipe.name)
+    if not draft:
+        return None
+    path.write_text(draft.text, encoding="utf-8")
+    assert drafting.values_of(draft.text, recipe.name)
+    loop = loaded(path)
+    assert loop or recipe.toml or recipe.knowledge, "a recipe that is only prose always makes a loop"
+    return loop
+
+
 def imported(path):
-    """As `import` would, with a yes and with a no."""
-    for recipe in reading.read(str(path)).recipes:
-        for answer in (True, False):
-            with refusable():
-                made = adapting.draft(recipe, path.with_name("made.toml"), lambda *_, answer=answer: answer)
-                assert tomllib.loads(made.text.encode().decode())
-                look_at(config.parse(made.text, made.path), made.text)
+    """The loops that `import` makes of a file, with a yes and with a no."""
+    found = unless_refused(lambda: reading.read(str(path)), path.name)
+    recipes, problems = found or ([], [])
+    assert all(path.name in problem for problem in problems)
+    made = next(folder for folder in path.parents if "knowledge" not in folder.parts) / "made.toml"
+    return [loop for recipe in recipes for answer in (True, False) if (loop := adapted(recipe, made, answer))]
 
 
-@quick
-@given(damaged(LOOP))
-@example(LOOP | {"limits": {"rounds": 10**400}})
-def test_any_loop_file_loads_and_imports_or_is_refused(world, values):
-    try:
-        text = drafting.dumps(values)
-    except ValueError:  # TOML has no null
-        return
-    with refusable():
-        look_at(config.parse(text, world.path), text)
-    imported(world.write("r.json", json.dumps({"slug": "a", "prompt": "b", "loopcron": {"toml": text}})))
+def as_record(text):
+    return json.dumps({"slug": "beds", "prompt": "b", "loopcron": {"toml": text}})
+
+
+def share(results):
+    """Of the inputs, those that were accepted."""
+    return sum(map(bool, results)) / len(results)
+
+
+def test_any_loop_file_loads_and_imports_or_is_refused(world):
+    loop = loaded(world.write("loop.toml", drafting.dumps(LOOP)))
+    assert (loop.goal, loop.limits.rounds, len(loop.stages)) == ("No bed has weeds", 4, 2)
+    granted, withheld = imported(world.write("r.json", as_record(drafting.dumps(LOOP))))
+    assert granted.stages == loop.stages
+    assert (withheld.goal, withheld.servers, withheld.stages[0].checks) == (loop.goal, (), ())
+    loads, imports = [], []
+
+    @thorough
+    @given(damaged(LOOP))
+    @example(LOOP | {"limits": {"rounds": 10**400}})
+    def fuzz(values):
+        try:
+            text = drafting.dumps(values)
+        except ValueError:  # TOML has no null
+            return
+        loads.append(loaded(world.write("loop.toml", text)))
+        imports.append(imported(world.write("r.json", as_record(text))))
+        assert imports[-1] or not loads[-1], "what loads can be imported"
+
+    fuzz()
+    assert 0.1 < share(loads) < 0.8
+    assert share(imports) > 0.5
 
 
 @pytest.mark.parametrize("name", ["loop.yaml", "loop.resolved.json"])
-@quick
-@given(damaged(SPEC))
-@example(SPEC | {"workspace": {"dir": "\ud800"}})
-def test_any_spec_loads_and_imports_or_is_refused(world, name, values):
-    path = world.write(name, json.dumps(values))
-    with refusable():
-        look_at(config.load(path))
-        imported(path)
+def test_any_spec_loads_and_imports_or_is_refused(world, name):
+    path = world.write(name, json.dumps(SPEC))
+    assert [loop.goal for loop in (loaded(path), *imported(path))] == [SPEC["goal"]["statement"]] * 3
+    loads, imports = [], []
+
+    @thorough
+    @given(damaged(SPEC))
+    @example(SPEC | {"workspace": {"dir": "\ud800"}})
+    def fuzz(values):
+        world.write(name, json.dumps(values))
+        loads.append(loaded(path))
+        if loads[-1]:
+            imports.append(imported(path))
+
+    fuzz()
+    assert 0.1 < share(loads) < 0.8
+    assert share(imports) > 0.5
 
 
-@quick
-@given(damaged(CATALOG))
-def test_any_catalog_imports_or_is_refused(world, values):
-    with refusable():
-        imported(world.write("catalog.json", json.dumps(values)))
+def test_any_catalog_imports_or_is_refused(world):
+    assert [loop.goal for loop in imported(world.write("catalog.json", json.dumps(CATALOG)))] == ["Bare"] * 2
+    imports = []
+
+    @thorough
+    @given(damaged(CATALOG))
+    def fuzz(values):
+        imports.append(imported(world.write("catalog.json", json.dumps(values))))
+
+    fuzz()
+    assert 0.5 < share(imports) < 1
 
 
-@pytest.mark.parametrize("name", ["LOOPS.md", "knowledge/domains/beds/README.md"])
-@quick
-@given(st.lists(st.sampled_from(LINES), min_size=4, max_size=20))
-def test_any_markdown_is_read(world, name, lines):
-    imported(world.write(name, "\n".join(lines)))
+@pytest.mark.parametrize(
+    ("name", "sound", "goal"),
+    [("LOOPS.md", loopsmd.entry(RECIPE), "Bare."), ("knowledge/domains/beds/README.md", DOMAIN, "No weeds.")],
+    ids=["LOOPS.md", "domain"],
+)
+def test_any_markdown_is_read(world, name, sound, goal):
+    assert [loop.goal for loop in imported(world.write(name, sound))] == [goal] * 2
+    whole = sound.split("\n")
+    imports = []
+
+    @quick
+    @given(st.lists(st.sampled_from(LINES), min_size=4, max_size=20), st.integers(0, len(whole)))
+    def fuzz(lines, at):
+        """The lines alone, and within a sound file."""
+        for text in ("\n".join(lines), "\n".join([*whole[:at], *lines, *whole[at:]])):
+            path = world.write(name, text)
+            reading.read(str(path))  # Markdown is never refused as a whole
+            imports.append(imported(path))
+
+    fuzz()
+    assert share(imports) > 0.2
 
 
 @quick
