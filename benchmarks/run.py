@@ -21,8 +21,7 @@ import mcp_cases  # noqa: F401
 import reporting  # noqa: F401 - registers its cases
 from cases import TARGETS, settled
 from loopcron import config
-from loopcron.runtime.context import Context
-from loopcron.util.stop import Stop
+from loopcron.runtime.context import RunContext
 from loopcron.util.times import DAY, MINUTE, local
 from measure import measure
 from support.api import Api
@@ -90,7 +89,9 @@ def table(targets, repeats, with_claude):
 def sandbox_overhead():
     head("Sandbox", "One command, `true`", "Added to a bare start")
     with fresh() as (world, _):
-        context = Context(config.load(world.loop("goal = 'g'")), world.folder, world.env, local(0), stop=Stop())
+        context = RunContext.create(world.folder, world.env, local(0)).context_for(
+            config.load(world.loop("goal = 'g'"))
+        )
 
         def median(action):
             def timed():

@@ -8,8 +8,8 @@ import tomllib
 from support import ROOT
 
 LAYERS = """
-errors util loop entry events backend state redact sandbox workspace config runtime agents gate extensions alerts engine
-compat scheduler wake report doctor library authoring __init__ testing cli __main__ backends
+outcomes errors util loop entry events backend state sandbox redact workspace config runtime agents gate extensions
+alerts engine compat scheduler wake report doctor library authoring __init__ testing cli __main__ backends
 """.split()  # noqa: SIM905
 """The packages and the loose modules. Each may import only those before it, so no two import each other."""
 
@@ -20,9 +20,6 @@ UNTANGLE = {
     ("authoring", "backends"),
     ("cli", "backends"),
     ("config", "compat"),
-    ("agents", "extensions"),
-    ("gate", "extensions"),
-    ("extensions", "engine"),
 }
 
 FILES = {

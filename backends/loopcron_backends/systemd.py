@@ -8,7 +8,8 @@ from datetime import UTC, tzinfo
 from pathlib import Path
 
 from loopcron.entry import Entry
-from loopcron.errors import EXIT_CODES, LoopcronError
+from loopcron.errors import LoopcronError
+from loopcron.outcomes import EXIT_CODES
 from loopcron_backends import _control
 
 LINGERING = Path("/var/lib/systemd/linger")

@@ -1,39 +1,11 @@
-"""The outcomes of a run, and the exceptions that end one early."""
+"""The exceptions that end a run early. Each carries its outcome."""
 
 import errno
 import os
 import sys
-from typing import Literal
 
-Outcome = Literal[
-    "met",
-    "error",
-    "impossible",
-    "budget",
-    "rounds",
-    "stalled",
-    "waiting",
-    "blocked",
-    "busy",
-    "deferred",
-    "yielded",
-    "cancelled",
-]
-
-EXIT_CODES: dict[Outcome, int] = {
-    "met": 0,
-    "error": 1,
-    "impossible": 2,
-    "budget": 3,
-    "rounds": 4,
-    "stalled": 5,
-    "waiting": 6,
-    "blocked": 6,
-    "busy": 75,
-    "deferred": 75,
-    "yielded": 75,
-    "cancelled": 130,
-}
+from loopcron.outcomes import EXIT_CODES as EXIT_CODES
+from loopcron.outcomes import Cause, Ending, Explanation, Outcome
 
 TRY_LATER = 75
 """The exit status with which a check or a command agent defers the run (EX_TEMPFAIL)."""
@@ -45,6 +17,17 @@ class LoopcronError(Exception):
     outcome: Outcome = "error"
     wait: float = 0
     """If set, the fault is not the loop's: it uses up no round, and the due time is tried again after this long."""
+
+    def __init__(self, summary: str, advice: str = "", cause: Cause = "other") -> None:
+        super().__init__(summary)
+        self.why = Explanation(summary, advice, cause)
+
+    def __str__(self) -> str:
+        return self.why.full()
+
+    @property
+    def ending(self) -> Ending:
+        return Ending(self.outcome, self.why, self.wait)
 
 
 class Unreachable(LoopcronError):

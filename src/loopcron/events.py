@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
-from loopcron.errors import Outcome
+from loopcron.outcomes import Cause, Explanation, Outcome
 
 Who = Literal["worker", "judge"]
 
@@ -88,6 +88,7 @@ class HandedOff(NamedTuple):
     note: str
     cut: str | None
     changes: list[str]
+    cut_by: Cause = "other"
 
 
 class Checked(NamedTuple):
@@ -140,6 +141,16 @@ class Exit(NamedTuple):
     usd: float | None = 0.0
     """None when a command agent ran, since its cost is unknown."""
     not_before: str | None = None
+    why: Explanation = Explanation("")
+    """The parts from which `reason` is worded."""
+
+    @classmethod
+    def of(cls, outcome: Outcome, why: Explanation) -> "Exit":
+        return cls(outcome, why.full(), why=why)
+
+    def reworded(self, change: Callable[[str], str]) -> "Exit":
+        why = self.why.mapped(change)
+        return self._replace(reason=why.full(), why=why)
 
 
 Event = (
@@ -185,4 +196,5 @@ TYPES: dict[type, str] = {
 
 
 def as_json(event: Event) -> dict[str, Any]:
-    return {"type": TYPES[type(event)], **event._asdict()}
+    values = {"type": TYPES[type(event)], **event._asdict()}
+    return values | {"why": event.why._asdict()} if isinstance(event, Exit) else values

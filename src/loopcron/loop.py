@@ -272,7 +272,7 @@ class LoopConfig(NamedTuple):
         return frozenset(path.relative_to(self.workspace).as_posix() for path in inside)
 
     @property
-    def bar(self) -> str:
+    def definition_hash(self) -> str:
         """A hash of the goal, charter, prompts and checks. When it changes, a new attempt starts."""
         stages = [
             (s.goal, s.questions, [role.prompt for role in s.roles], [(c.run, c.expect, c.contains) for c in s.checks])

@@ -19,22 +19,22 @@ if TYPE_CHECKING:
 def quiet(home: str, id: str, now: float) -> bool:
     """Whether the entry is paused or not due, with nothing to send. Any doubt is left to the full firing."""
 
-    def read(name: str) -> "Any":
+    def read(name: str, newest_version: int = 1) -> "Any":
         with open(os.path.join(home, "loops", id, name), "rb") as file:
             record = json.loads(file.read())
-        return record if record["version"] == 1 else {}
+        return record if record["version"] <= newest_version else {}
 
     try:
         entry = read("entry.json")
         if entry["ended"]:
             return False
         if os.path.exists(os.path.join(home, "attention", id)):
-            told = read("told.json")
+            told = read("told.json", 2)
             if told["pending"] and not told["tried_at"] <= now < told["retry_at"]:
                 return False
         if os.path.exists(os.path.join(home, "loops", id, "pause.json")) and read("pause.json")["paused"]:
             return True
-        progress = read("state.json")["progress"]
+        progress = read("state.json", 2)["progress"]
         return bool(progress["entry"] == entry["created"] and progress["quiet_from"] <= now < progress["quiet_until"])
     except (OSError, ValueError, LookupError, TypeError):
         return False

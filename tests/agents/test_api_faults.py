@@ -12,7 +12,7 @@ from loopcron.util.stop import Stop
 from loopcron.util.times import DAY, HOUR, MINUTE, iso
 from support.api import Reply, refuse, say, use, verdict
 from support.faults import billed
-from support.world import at
+from support.world import at, ended
 
 pytestmark = pytest.mark.durability
 
@@ -108,7 +108,7 @@ def test_the_servers_advice_on_retrying_is_taken(world, api, status, headers, ou
 def test_a_wait_longer_than_the_rounds_time_defers_at_once(world, api):
     world.loop(world.read("loop.toml") + "\nlimits.timeout = '40s'")
     api.worker = [limited(50)]
-    assert world.run(stop=(waits := Waits()))[::2] == ("deferred", 0, iso(START + 50)) and not waits.asked
+    assert ended(world.run(stop=(waits := Waits()))) == ("deferred", 0, iso(START + 50)) and not waits.asked
 
 
 def test_being_offline_defers_and_costs_nothing(world):
@@ -140,13 +140,13 @@ def test_an_outage_that_lasts_a_day_is_reported_once_however_often_the_entry_is_
 
 def test_a_rate_limited_judge_does_not_buy_the_worker_again(world, api):
     api.worker, api.judge = [WRITE, say("Wrote it.")], [limited(HOUR), verdict(True)]
-    assert [world.run()[::2][:2] for _ in range(2)] == [("deferred", 1), ("met", 0)]
+    assert [ended(world.run())[:2] for _ in range(2)] == [("deferred", 1), ("met", 0)]
     assert "Wrote it." in api.requests[-1].prompt
 
 
 def test_work_that_a_rate_limit_cut_is_judged_first(world, api):
     api.worker = [WRITE, limited(HOUR)]
-    assert [world.run()[::2][:2] for _ in range(2)] == [("deferred", 0), ("met", 0)]
+    assert [ended(world.run())[:2] for _ in range(2)] == [("deferred", 0), ("met", 0)]
     assert "added done" in api.requests[-1].prompt
 
 
@@ -197,7 +197,7 @@ def test_a_cut_tool_call_never_runs(world, api, stop):
 
 def test_a_workers_refusal_ends_the_round_and_two_are_a_stall(world, api):
     api.worker = lambda request: HALF.but(stop="refusal")
-    assert world.run()[::2] == ("stalled", 2, None)
+    assert ended(world.run()) == ("stalled", 2, None)
     assert world.seen(HandedOff)[0].cut == "the model refused the task" and not (world.project / "half").exists()
 
 
@@ -222,7 +222,7 @@ def test_no_verdict_is_never_a_pass_and_buys_no_work(world, api, reply):
 def test_a_stalled_stream_is_retried(world, api, monkeypatch):
     monkeypatch.setattr(conversation, "_stall", lambda *_: 1.0)
     api.worker = [HALF.but(ending="hang"), WRITE, say("Done.")]
-    assert world.run(stop=Waits())[::2] == ("met", 1, None)
+    assert ended(world.run(stop=Waits())) == ("met", 1, None)
     assert world.seen(Spent)[0].estimated
 
 

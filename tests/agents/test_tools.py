@@ -9,8 +9,7 @@ import pytest
 from loopcron import config
 from loopcron.agents.tools import search
 from loopcron.agents.tools.toolbox import Toolbox
-from loopcron.runtime.context import Context
-from loopcron.util.stop import Stop
+from loopcron.runtime.context import RunContext
 from loopcron.util.times import local
 
 
@@ -18,7 +17,7 @@ from loopcron.util.times import local
 def tool(world):
     def call(name, **arguments):
         loop = config.load(world.loop("goal = 'g'"))
-        context = Context(loop, world.folder, world.env, local(0), stop=Stop())
+        context = RunContext.create(world.folder, world.env, local(0)).context_for(loop)
         with context.box("bypass") as box:
             outcome = Toolbox("worker", loop.roles[0], context, box, float("inf")).run(name, arguments)
         return f"ERROR {outcome.text}" if outcome.failed else outcome.text

@@ -12,7 +12,7 @@ from loopcron.events import Reviewed
 from loopcron.testing import ScriptedAgent, passes, scripted
 from support.api import say, use, verdict
 from support.repos import Repos
-from support.world import at
+from support.world import at, ended
 
 BRIEF = """
     goal = "Today's brief exists"
@@ -45,7 +45,7 @@ def test_yesterdays_approval_does_not_stand_in_for_todays_judge(world, brief):
     assert world.run().outcome == "waiting"
     approve(world)
     world.now = at("2027-01-02T07:00")
-    assert world.run()[::2] == ("waiting", 1, None)
+    assert ended(world.run()) == ("waiting", 1, None)
     assert (world.project / "2027-01-02.md").exists()
 
 
@@ -53,7 +53,7 @@ def test_work_approved_after_the_next_due_time_is_delivered_and_then_that_one_is
     world.add("0 8 * * *")
     assert world.fire("2027-01-01T08:00").outcome == world.fire("2027-01-02T08:00").outcome == "waiting"
     approve(world)
-    assert world.fire("2027-01-02T09:00")[::2] == ("waiting", 1, None)
+    assert ended(world.fire("2027-01-02T09:00")) == ("waiting", 1, None)
     assert "Brief of 2027-01-01" in capsys.readouterr().out
     assert list(approve(world)) == ["2027-01-02.md"]
     assert world.fire("2027-01-02T10:00").outcome == "met"
@@ -87,7 +87,7 @@ def test_a_new_attempt_still_shows_the_work_that_nobody_approved(world, brief, f
     world.run()
     if not fresh:
         world.loop(BRIEF.replace("exists", "is written"))
-    assert world.run(fresh=fresh)[::2] == ("waiting", 0, None)
+    assert ended(world.run(fresh=fresh)) == ("waiting", 0, None)
     assert approve(world) == {"2027-01-01.md": "@@ -0,0 +1 @@\n+Brief of 2027-01-01"}
 
 

@@ -21,7 +21,7 @@ from loopcron.workspace.undo_store import UndoStore
 from support.api import say, use, verdict
 from support.faults import HOLD, add_due, billed, holding
 from support.forks import KILLED, Forks
-from support.world import FULL, at, until
+from support.world import FULL, at, ended, until
 
 pytestmark = pytest.mark.durability
 
@@ -161,7 +161,7 @@ def test_what_a_killed_worker_left_is_judged_and_the_next_is_told(world):
         process.kill()
     assert world.json("status")["crashed"]
     world.write("go", "")
-    assert world.run()[::2] == ("met", 1, None)
+    assert ended(world.run()) == ("met", 1, None)
     assert "was cut off: its process was killed" in world.read("prompt")
     assert [line["kind"] for line in world.history()] == ["crash", "run"]
 
@@ -171,7 +171,7 @@ def test_a_killed_round_that_did_the_work_counts_as_one_of_the_entrys_runs(world
     arguments = add_due(world, max_runs=1)
     with holding(world, *arguments) as process:
         process.kill()
-    assert world.fire()[::2] == ("met", 0, None)
+    assert ended(world.fire()) == ("met", 0, None)
     assert world.entry.ended == "used its 1 run"
 
 
@@ -217,7 +217,7 @@ def test_work_whose_due_time_is_then_missed_counts_towards_the_cap_on_runs(world
     world.chore("echo x >> log", check="test -f log && ! test -f back && exit 75; false")
     world.now = START
     world.add("0 8 * * *", "settled", max_runs=1)
-    assert world.fire(START + HOUR)[::2] == ("deferred", 1, "2027-03-01T08:00:30+00:00")
+    assert ended(world.fire(START + HOUR)) == ("deferred", 1, "2027-03-01T08:00:30+00:00")
     world.write("back", "")
     world.fire(START + DAY + HOUR)
     assert (world.lines("log"), world.entry.ended) == (["x"], "used its 1 run with the goal unmet")

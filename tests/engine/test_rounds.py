@@ -11,7 +11,7 @@ from loopcron.loop import Check, LoopConfig, Role, Stage
 from loopcron.state import lock
 from loopcron.util.stop import Stop
 from loopcron.util.times import local
-from support.world import at
+from support.world import at, ended
 
 COUNT = "echo x >> rounds"
 
@@ -104,14 +104,14 @@ def test_a_goal_fixed_by_hand_settles_with_no_allowance_left(world):
     world.chore(COUNT)
     assert world.run().outcome == "rounds"
     world.write("done", "")
-    assert world.run()[::2] == ("met", 0, None)
+    assert ended(world.run()) == ("met", 0, None)
 
 
 def test_a_changed_limit_applies_at_once(world):
     world.chore(COUNT)
     world.run()
     world.chore(COUNT, extra="[limits]\nrounds = 4")
-    assert world.run()[::2] == ("rounds", 1, None)
+    assert ended(world.run()) == ("rounds", 1, None)
 
 
 def test_fresh_forgets_progress_and_nothing_else(world):
@@ -140,31 +140,31 @@ def test_prompt_files_are_read_again_each_round(world):
     world.write("how.md", "Use plan A.")
     user_edits = "test -f prompts && echo 'Use plan B.' > how.md; grep -qs '^Use plan B' prompts"
     world.chore("cat >> prompts", check=user_edits, extra="prompt = { file = 'how.md' }")
-    assert world.run()[::2] == ("met", 2, None)
+    assert ended(world.run()) == ("met", 2, None)
     assert [line for line in world.lines("prompts") if line.startswith("Use")] == ["Use plan A.", "Use plan B."]
 
 
 def test_edits_during_a_run_cannot_buy_rounds_without_end(world):
     world.write("how.md", "Go.")
     world.chore(COUNT, check="echo more >> how.md; false", extra="prompt = { file = 'how.md' }")
-    assert world.run()[::2] == ("rounds", 3, None)
+    assert ended(world.run()) == ("rounds", 3, None)
 
 
 def test_two_idle_rounds_that_fail_alike_are_a_stall(world):
     world.write("same", "text\n")
     check = "echo 1 failed in 0.$(date +%N)s; false"
     world.chore("echo text > same", check=check, extra="[limits]\nrounds = 9")
-    assert world.run()[::2] == ("stalled", 2, None)
-    assert world.run()[::2] == ("stalled", 0, None)
+    assert ended(world.run()) == ("stalled", 2, None)
+    assert ended(world.run()) == ("stalled", 0, None)
 
 
 def test_progress_in_ignored_files_is_no_stall_but_caches_are_no_progress(world):
     world.write(".gitignore", "data/")
     rounds = "[limits]\nrounds = 9"
     world.chore("sleep 0.02; mkdir -p data; touch data/$LOOPCRON_ROUND", "test -f data/4", rounds)
-    assert world.run()[::2] == ("met", 4, None)
+    assert ended(world.run()) == ("met", 4, None)
     world.chore("sleep 0.02; mkdir -p data/__pycache__; date +%N > data/__pycache__/a.pyc", "false", rounds)
-    assert world.run()[::2] == ("stalled", 2, None)
+    assert ended(world.run()) == ("stalled", 2, None)
 
 
 @pytest.mark.parametrize(
@@ -194,16 +194,16 @@ def test_the_judge_is_shown_what_a_round_did_to_ignored_files(world, work, shown
 
 def test_idle_rounds_that_fail_differently_are_not_a_stall(world):
     world.chore("echo x >> ../elsewhere", check="wc -l ../elsewhere; false", extra="[limits]\nrounds = 4")
-    assert world.run()[::2] == ("rounds", 4, None)
+    assert ended(world.run()) == ("rounds", 4, None)
 
 
 def test_after_impossible_no_worker_starts_again_that_date(world):
     judge = f"test -f breach && {answer(False, 'No.', True)} || {answer(False)}"
     judged(world, f"{COUNT}; touch breach", judge)
     world.now = at("2027-03-01T08:00")
-    assert world.run()[::2] == ("impossible", 1, None)
+    assert ended(world.run()) == ("impossible", 1, None)
     (world.project / "breach").unlink()
-    assert world.run()[::2] == ("impossible", 0, None)
+    assert ended(world.run()) == ("impossible", 0, None)
     world.now = at("2027-03-02T08:00")
     assert world.run().rounds == 1
 
@@ -216,7 +216,7 @@ def test_on_impossible_pause_holds_until_a_person_resumes(world):
     assert world.run().outcome == "impossible"
     (world.project / "breach").unlink()
     world.now = at("2027-03-09T08:00")
-    assert world.run(fresh=True)[::2] == ("impossible", 0, None)
+    assert ended(world.run(fresh=True)) == ("impossible", 0, None)
     world.cli("resume")
     assert world.run().rounds == 3
 
@@ -227,14 +227,14 @@ def test_resume_frees_the_worker_on_the_same_day(world):
     breach, world.now = world.write("breach", ""), at("2027-03-01T08:00")
     assert world.run().outcome == "impossible"
     breach.unlink()
-    assert world.run()[::2] == ("impossible", 0, None)
+    assert ended(world.run()) == ("impossible", 0, None)
     world.cli("resume")
     assert world.run().rounds == 3
 
 
 def test_what_a_timed_out_worker_left_is_judged(world):
     world.chore("touch done; sleep 60", extra="[limits]\ntimeout = '1s'")
-    assert world.run()[::2] == ("met", 1, None)
+    assert ended(world.run()) == ("met", 1, None)
 
 
 def test_the_next_worker_is_told_that_the_last_was_cut(world):
@@ -277,7 +277,7 @@ def test_a_script_that_the_goal_asks_for_is_the_workers_to_write_and_fix(world):
         verify = false
         execute.command = 'test -f hello.sh && echo true > hello.sh || echo typo > hello.sh; chmod +x hello.sh'
     """)
-    assert world.run()[::2] == ("met", 2, None)
+    assert ended(world.run()) == ("met", 2, None)
 
 
 def test_commands_are_told_the_date_the_due_time_and_the_round(world):

@@ -4,7 +4,7 @@ import pytest
 
 from loopcron.util.times import DAY
 from support.api import say, use, verdict
-from support.world import at
+from support.world import at, ended
 
 
 @pytest.fixture
@@ -36,7 +36,7 @@ def test_the_run_ends_waiting_and_approve_shows_the_evidence(world, draft):
 def test_a_rejection_is_the_next_workers_feedback(world, draft):
     world.run()
     world.cli("approve", "--reject", "Too formal.")
-    assert world.run()[::2] == ("waiting", 1, None)
+    assert ended(world.run()) == ("waiting", 1, None)
     assert "A person rejected it: Too formal." in world.read("../prompt") and world.read("post.md") == "Draft 2\n"
 
 
@@ -44,7 +44,7 @@ def test_work_that_changed_since_it_was_checked_cannot_be_approved(world, draft)
     world.run()
     world.write("post.md", "Draft, with something slipped in.\n")
     assert "have changed since you were asked" in world.cli("approve", code=1).stderr
-    assert world.run()[::2] == ("waiting", 0, None)
+    assert ended(world.run()) == ("waiting", 0, None)
     assert "+Draft, with something slipped in." in world.cli("approve").stdout
 
 
@@ -64,7 +64,7 @@ def test_an_approval_does_not_cover_a_later_round_that_changed_only_ignored_file
     world.cli("approve")
     assert world.run().outcome == "met"
     world.write("post.md", "")
-    assert world.run()[::2] == ("waiting", 1, None)
+    assert ended(world.run()) == ("waiting", 1, None)
 
 
 def test_no_person_is_troubled_until_the_rest_of_the_gate_passes(world, draft):
@@ -151,7 +151,7 @@ def test_rejecting_a_change_to_a_settled_loop_with_stages_starts_a_worker(world)
     world.write("post", "spoilt")
     world.run()
     world.cli("approve", "--reject", "It is spoilt.")
-    assert world.run()[::2] == ("waiting", 1, None) and "It is spoilt." in world.read("../prompt")
+    assert ended(world.run()) == ("waiting", 1, None) and "It is spoilt." in world.read("../prompt")
 
 
 def test_the_note_with_an_approval_reaches_the_next_stage(world):

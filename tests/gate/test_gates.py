@@ -9,7 +9,7 @@ import pytest
 from loopcron.events import Checked, Judged, Notice, Reviewed, StageStarted, Voted
 from loopcron.gate import consent
 from support.api import say, steps, use, verdict
-from support.world import at, until
+from support.world import at, ended, until
 
 PLAN_AND_BUILD = """
     goal = "The shed is built"
@@ -213,7 +213,7 @@ def test_reviewers_leave_notes_for_the_next_worker_and_decide_nothing(world, api
         return verdict((world.project / "prompt2").exists())
 
     api.judge = judge
-    assert world.run()[::2] == ("met", 2, None)
+    assert ended(world.run()) == ("met", 2, None)
     assert any("The reviewer `exit 1` failed" in notice.text for notice in world.seen(Notice))
     assert "style: Use fewer commas.\n\nreviewer 3: It may leak." in world.read("prompt2")
     assert len(world.seen(Reviewed)) == 4
@@ -323,7 +323,7 @@ def test_time_adds_up_across_resumed_runs_and_cuts_the_last_round(world):
     exit = world.run()
     assert (exit.outcome, len(world.lines("log"))) == ("budget", 2) and "limits.time" in exit.reason
     assert 1 <= first < 4 <= world.snapshot.attempt.seconds < 30
-    assert world.run()[::2] == ("budget", 0, None)
+    assert ended(world.run()) == ("budget", 0, None)
 
 
 def test_the_time_of_a_killed_run_counts(world):

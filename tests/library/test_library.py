@@ -16,6 +16,7 @@ import loopcron
 from loopcron import Agent, Deferred, Exit, Loop, LoopBusy, LoopcronError, Tool, all_of, any_of, events
 from loopcron.testing import ScriptedAgent, fails, impossible, passes, scripted
 from support.api import say, steps, use, verdict
+from support.world import ended
 
 
 @pytest.fixture(autouse=True)
@@ -135,7 +136,7 @@ def test_one_goal_in_two_workspaces_is_two_loops(world, start):
         runs = [start(worker, place) for place in places]
     finally:
         worker.finish.set()
-    assert [run.wait()[::2] for run in runs] == [("met", 1, None)] * 2
+    assert [ended(run.wait()) for run in runs] == [("met", 1, None)] * 2
 
 
 def test_prompts_can_be_functions_of_the_round():
@@ -147,7 +148,7 @@ def test_prompts_can_be_functions_of_the_round():
     loop = Loop(
         "g", execute=Agent(agent=worker, prompt=how), verify=Agent(agent=judge, prompt=lambda r: f"Bar {r.number}")
     )
-    assert loop.run().wait()[::2] == ("met", 2, None)
+    assert ended(loop.run().wait()) == ("met", 2, None)
     assert "Round 2 of main, after 'No.' and ('Round 1: First try.',)" in worker.prompts[1]
     assert [f"Bar {number}" in prompt for number, prompt in enumerate(judge.prompts)] == [True] * 3
 

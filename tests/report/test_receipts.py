@@ -8,8 +8,8 @@ import pytest
 from markdown_it import MarkdownIt
 
 from loopcron import config, events
-from loopcron.errors import EXIT_CODES
 from loopcron.events import Exit, Judged, ToolUsed
+from loopcron.outcomes import EXIT_CODES
 from loopcron.redact import inline
 from loopcron.state import definitions, files, history
 from loopcron.util.times import iso

@@ -16,7 +16,7 @@ from loopcron.util.stop import Stop
 from loopcron.util.times import DAY, HOUR
 from support.api import refuse, say, think, use, verdict
 from support.faults import billed
-from support.world import FULL, at
+from support.world import FULL, at, ended
 
 pytestmark = pytest.mark.durability
 
@@ -165,7 +165,7 @@ def test_a_round_that_outgrows_the_context_window_hands_off_and_is_judged(world,
     world.loop("goal = 'g'")
     api.worker = [say("Wrote part one.") + use("write", path="one", content="1"), full]
     api.judge = [verdict(False), verdict(True)]
-    assert world.run()[::2] == ("met", 1, None)
+    assert ended(world.run()) == ("met", 1, None)
     assert all(
         text in api.of("judge")[1].prompt for text in ("Wrote part one.", "context window was full", "added one")
     )

@@ -8,7 +8,7 @@ from loopcron.scheduler import listing
 from loopcron.state import entries
 from loopcron.util.times import DAY, HOUR
 from support.api import refuse, say, use
-from support.world import at
+from support.world import at, ended
 
 BRIEF = "echo $LOOPCRON_DATE >> log; touch $LOOPCRON_DATE"
 HAS_BRIEF = "test -f $LOOPCRON_DATE"
@@ -39,7 +39,7 @@ def test_an_attempt_whose_last_verdict_never_came_does_not_cost_the_next_due_tim
     add(world)
     assert world.fire("2027-01-01T08:00").outcome == "deferred"
     world.write("online", "")
-    assert world.fire("2027-01-02T08:00")[::2] == ("met", 1, None)
+    assert ended(world.fire("2027-01-02T08:00")) == ("met", 1, None)
 
 
 def test_nor_does_one_that_had_used_its_dollars(world, api):
@@ -95,7 +95,7 @@ def test_a_standing_chore_that_failed_at_a_later_stage_starts_the_next_date_at_i
 def test_a_goal_that_is_edited_during_the_gate_and_then_holds_buys_no_work(world):
     world.chore("touch worked", check="true").rename(world.root / "edited.toml")
     world.chore("touch worked", check=f"cp {world.root}/edited.toml loop.toml; false")
-    assert world.run()[::2] == ("met", 0, None)
+    assert ended(world.run()) == ("met", 0, None)
 
 
 def test_making_up_yesterdays_due_time_does_not_lift_todays_impossible(world):
@@ -105,7 +105,7 @@ def test_making_up_yesterdays_due_time_does_not_lift_todays_impossible(world):
     assert world.run().outcome == "impossible"
     world.write("mended", "")
     assert world.fire("2027-01-02T01:00").outcome == "rounds"
-    assert world.fire("2027-01-02T23:00")[::2] == ("impossible", 0, None)
+    assert ended(world.fire("2027-01-02T23:00")) == ("impossible", 0, None)
 
 
 # Lifetimes
@@ -127,7 +127,7 @@ def test_a_run_by_hand_does_not_hide_the_work_of_a_firing_that_was_put_off(world
     (world.project / "2027-01-01").unlink()
     world.write("online", "")
     world.now += HOUR / 2
-    assert world.run()[::2] == ("met", 1, None)
+    assert ended(world.run()) == ("met", 1, None)
     assert (world.fire("2027-01-01T09:00").outcome, world.entry.ended) == ("met", "used its 1 run")
 
 

@@ -189,7 +189,7 @@ def test_state_from_a_newer_version_is_refused_untouched(world, name):
     world.chore("echo x >> log", extra="[limits]\nrounds = 1")
     world.run()
     firing = add_due(world)
-    (world.folder / name).write_text(json.dumps({"version": 2, "shape": "unheard of"}))
+    (world.folder / name).write_text(json.dumps({"version": 99, "shape": "unheard of"}))
 
     def contents():
         return {path: path.read_bytes() for path in world.state.rglob("*.json*") if path.name != "told.json"}

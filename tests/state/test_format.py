@@ -16,7 +16,7 @@ from loopcron.state import entries
 from loopcron.util.times import DAY, HOUR
 from support import ROOT
 from support.api import Api, say, use, verdict
-from support.world import KEY, World, at
+from support.world import KEY, World, at, ended
 
 pytestmark = pytest.mark.durability
 
@@ -80,7 +80,7 @@ def test_a_firing_resumes_from_the_first_format(restored, api):
     entries.set_pause(restored.folder, Pause())
     api.worker = [use("write", path="note.md", content="final\n"), say("Done.")]
     api.judge = lambda r: verdict("final" in r.results[0]) if r.step else use("read", path="note.md")
-    assert restored.fire(START + HOUR)[::2] == ("met", 1, None)
+    assert ended(restored.fire(START + HOUR)) == ("met", 1, None)
     assert "Round 1: Made a draft." in api.of("worker")[0].prompt and api.requests[0].key == KEY
     assert (restored.snapshot.attempt.rounds, restored.entry.ended) == (2, "settled: met")
 

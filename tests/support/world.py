@@ -64,6 +64,11 @@ def until(condition, seconds=30):
     return result
 
 
+def ended(exit):
+    """A run's outcome, its rounds, and when it may be retried."""
+    return exit.outcome, exit.rounds, exit.not_before
+
+
 def _no_bug(exit):
     assert not exit or BUG not in exit.reason, exit.reason
     return exit

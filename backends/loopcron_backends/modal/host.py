@@ -18,7 +18,8 @@ from modal.exception import InputCancellation
 
 from loopcron import wake
 from loopcron.entry import Entry
-from loopcron.errors import EXIT_CODES, TRY_LATER, LoopBusy, LoopcronError, explain
+from loopcron.errors import TRY_LATER, LoopBusy, LoopcronError, explain
+from loopcron.outcomes import EXIT_CODES
 from loopcron.state import entries, files, home, owner
 from loopcron.state.home import StateDir
 from loopcron_backends.modal import layout, service

@@ -4,15 +4,14 @@ from typing import NamedTuple, Protocol
 
 from loopcron.events import Verdict
 from loopcron.loop import CLIS, Role
+from loopcron.outcomes import Cutoff
 from loopcron.runtime.budget import Budget
-from loopcron.runtime.context import Context
-
-OUT_OF_MONEY = "it reached the spending limit"
+from loopcron.runtime.context import RoundContext
 
 
 class Handoff(NamedTuple):
     note: str
-    cut: str | None = None
+    cut: Cutoff | None = None
     """Why the worker did not finish, if it did not."""
     question: str | None = None
     """What it asks a person before it goes on."""
@@ -33,7 +32,7 @@ class AgentDriver(Protocol):
         """Dollars to keep back, so that it can judge a round."""
 
 
-def agent_for(role: Role, context: Context, budget: Budget) -> AgentDriver:
+def agent_for(role: Role, context: RoundContext, budget: Budget) -> AgentDriver:
     if role.agent == "custom":
         from loopcron.agents.custom import CustomAgent
 

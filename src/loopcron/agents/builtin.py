@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from functools import cache
 from typing import TYPE_CHECKING
 
-from loopcron.agents import OUT_OF_MONEY, Handoff, evidence, prompts
+from loopcron.agents import Handoff, evidence, prompts
 from loopcron.agents.access import access_for
 from loopcron.agents.evidence import Evidence, Observation
 from loopcron.agents.prices import SEARCH_USD, Prices
@@ -15,6 +15,7 @@ from loopcron.agents.tools.toolbox import CALLS_FILE, VERDICT, Toolbox, ToolResu
 from loopcron.agents.verdict import verdict_from
 from loopcron.errors import LoopcronError, OutOfBudget
 from loopcron.events import Verdict, Who
+from loopcron.outcomes import OUT_OF_BUDGET, Cause, Cutoff
 from loopcron.util.gc_tuning import uncollected
 from loopcron.util.times import duration
 
@@ -25,7 +26,11 @@ _MOST_STUMBLES = 3
 
 
 class Cut(Exception):
-    """The agent could not go on. The message finishes the sentence "It was cut off: ..."."""
+    """The agent could not go on."""
+
+    def __init__(self, text: str, cause: Cause = "other") -> None:
+        super().__init__(text)
+        self.cutoff = Cutoff(text, cause)
 
 
 @cache
@@ -38,7 +43,7 @@ def _import_sdk() -> None:
 
 class BuiltinAgent(ToolAgent):
     def ready(self) -> None:
-        access_for(self._role, self._context.environ)
+        access_for(self._role, self._context.run.environ)
         Prices(self._role)
 
     def judging_cost(self) -> float:
@@ -48,7 +53,7 @@ class BuiltinAgent(ToolAgent):
 
     def work(self, prompt: str) -> Handoff:
         said, steps, begun = "", 0, False
-        with self._toolbox("worker") as toolbox, open(self._context.folder / CALLS_FILE, "ab", buffering=0) as log:
+        with self._toolbox("worker") as toolbox, open(self._context.run.folder / CALLS_FILE, "ab", buffering=0) as log:
 
             def begin() -> None:
                 """Not sooner: a round that never begins must leave the last one's record."""
@@ -75,16 +80,16 @@ class BuiltinAgent(ToolAgent):
                     if self._told_to_stop():
                         break
             except Cut as cut:
-                return Handoff(said, str(cut))
+                return Handoff(said, cut.cutoff)
             except OutOfBudget:
                 if not steps:
                     raise
-                return Handoff(said, OUT_OF_MONEY)
+                return Handoff(said, OUT_OF_BUDGET)
         return Handoff(said)
 
     def _ask(self, system: str, prompt: str, toolbox: Toolbox, question: str) -> Verdict:
         self._context.before_spending()
-        evidence.forget(self._context.folder, self._role)
+        evidence.forget(self._context.run.folder, self._role)
         talk = self._converse("judge", system, prompt, toolbox)
         seen: list[Observation] = []
         reminded, spent_before = False, self._budget.run_usd
@@ -112,10 +117,10 @@ class BuiltinAgent(ToolAgent):
                     verdict = verdict._replace(reason=self._context.redact(verdict.reason))
                     usd = round(self._budget.run_usd - spent_before, 9)
                     if not talk.browsed:
-                        evidence.record(self._context.folder, self._role, Evidence(question, seen, verdict, usd))
+                        evidence.record(self._context.run.folder, self._role, Evidence(question, seen, verdict, usd))
                     return verdict
         except Cut as cut:
-            raise LoopcronError(f"The judge gave no verdict: {cut}. The next run asks again.") from None
+            raise LoopcronError(f"The judge gave no verdict: {cut}.", "The next run asks again.", "agent") from None
         raise AssertionError("the replies end by raising")
 
     def _converse(
@@ -160,7 +165,7 @@ class BuiltinAgent(ToolAgent):
             try:
                 reply = talk.send()
             except OutOfTime:
-                raise Cut(f"it ran out of time ({duration(limits.timeout)})") from None
+                raise Cut(f"it ran out of time ({duration(limits.timeout)})", "timeout") from None
             except ContextFull:
                 raise Cut("its context window was full") from None
             if reply.stop == "model_context_window_exceeded":
@@ -177,7 +182,7 @@ class BuiltinAgent(ToolAgent):
                 if reply.stop == "max_tokens":
                     talk.allow_longer_replies()
                 talk.say(prompts.REPLY_WAS_CUT if reply.stop == "max_tokens" else prompts.REPLY_WAS_MALFORMED)
-        raise Cut(f"it used all {limits.steps} steps")
+        raise Cut(f"it used all {limits.steps} steps", "steps")
 
     def _running_short(self, talk: "Conversation", step: int) -> str | None:
         limits = self._context.loop.limits

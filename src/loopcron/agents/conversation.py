@@ -14,11 +14,11 @@ from loopcron.agents import faults
 from loopcron.agents.access import access_for
 from loopcron.agents.exchange import Block, Exchange, HungUp, as_block
 from loopcron.agents.prices import SEARCH_USD, Prices, input_tokens
-from loopcron.errors import Deferred, OutOfBudget
+from loopcron.errors import Deferred
 from loopcron.events import Notice, Spent, Text, Who
 from loopcron.loop import Role
 from loopcron.runtime.budget import Budget
-from loopcron.runtime.context import Context
+from loopcron.runtime.context import RoundContext
 from loopcron.util.text import dollars
 from loopcron.util.times import duration
 
@@ -56,10 +56,17 @@ class Conversation:
     """History only grows: the cache depends on that, and so do the signatures of thinking blocks."""
 
     def __init__(
-        self, who: Who, role: Role, context: Context, budget: Budget, system: str, tools: Sequence[Block], until: float
+        self,
+        who: Who,
+        role: Role,
+        context: RoundContext,
+        budget: Budget,
+        system: str,
+        tools: Sequence[Block],
+        until: float,
     ) -> None:
         self._who, self._role, self._context, self._budget, self._until = who, role, context, budget, until
-        self._access = access_for(role, context.environ)
+        self._access = access_for(role, context.run.environ)
         self._prices = Prices(role)
         self._messages: list[Block] = []
         self._fixed: Block = {"system": system, "tools": list(tools), "cache_control": {"type": "ephemeral"}}
@@ -117,7 +124,7 @@ class Conversation:
             if tries == _TRIES or not outcome.soon or wait > min(_LONGEST_WAIT, self._until - time.monotonic()):
                 break
             self._context.emit(Notice(f"{outcome.what}. Trying again in {duration(wait)}."))
-            self._context.stop.wait(wait)
+            self._context.run.stop.wait(wait)
         assert isinstance(outcome, faults.Retryable)
         raise Deferred(f"{outcome.what}.", max(wait, 30))
 
@@ -139,15 +146,15 @@ class Conversation:
             opening = browser.opening(self._tokens, output)
             tokens, fees = opening.read, opening.searches * SEARCH_USD
         if (output := int(min(output, budget.tokens_left(self._who) - tokens))) < _LEAST_OUTPUT:
-            raise OutOfBudget(budget.shortfall(self._who, tokens=True))
+            raise budget.shortfall(self._who, tokens=True)
         max_tokens, worst = self._prices.affordable(tokens, output, budget.room(self._who) - fees)
         if max_tokens < _LEAST_OUTPUT or (fees and fees > budget.room(self._who)):
-            raise OutOfBudget(budget.shortfall(self._who))
+            raise budget.shortfall(self._who)
         return max_tokens, worst + fees, browser.tab(self._tokens, max_tokens) if browser else None
 
     def _try(self) -> Exchange | faults.Retryable:
         context, budget = self._context, self._budget
-        context.stop.check()
+        context.run.stop.check()
         if time.monotonic() >= self._until:
             raise OutOfTime
         max_tokens, worst, tab = self._reservation()
@@ -155,7 +162,7 @@ class Conversation:
         body, stall = {**self._fixed, "messages": self._messages}, _stall(self._role, context.loop.limits.timeout)
         exchange = Exchange(self._access, self._role.model, max_tokens, body, stall, tab)
         try:
-            while not context.stop.wait(min(0.1, self._until - time.monotonic()), exchange.done):
+            while not context.run.stop.wait(min(0.1, self._until - time.monotonic()), exchange.done):
                 self._relay(exchange)
                 if time.monotonic() >= self._until:
                     raise OutOfTime
@@ -173,12 +180,13 @@ class Conversation:
             settle(cost)
             if cost or exchange.message:
                 read, written = (input_tokens(usage), usage["output_tokens"]) if usage else most
+                budget.count_tokens(read + written)
                 context.emit(Spent(self._who, self._role.model, cost, budget.run_usd, read, written, estimated))
         if tab and cost > tab.covered + 1e-9:
             over = f"{dollars(cost)}, more than the {dollars(tab.covered)} reserved for it"
             context.emit(Notice(f"A request cost {over}. A PDF or a search result was larger than was allowed for."))
         if tab and isinstance(exchange.error, HungUp):
-            raise OutOfBudget(budget.shortfall(self._who, tokens=tab.short_of_tokens))
+            raise budget.shortfall(self._who, tokens=tab.short_of_tokens)
         if exchange.error:
             return faults.classify(exchange.error, self._access, self._role.model)
         return exchange

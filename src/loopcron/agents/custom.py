@@ -6,13 +6,13 @@ from loopcron.errors import LoopcronError
 from loopcron.events import Verdict
 from loopcron.loop import Role
 from loopcron.runtime.callbacks import call, round_of
-from loopcron.runtime.context import Context
+from loopcron.runtime.context import RoundContext
 
 
 class CustomAgent:
     metered = False
 
-    def __init__(self, role: Role, context: Context) -> None:
+    def __init__(self, role: Role, context: RoundContext) -> None:
         assert role.custom
         self._agent, self._name, self._context = role.custom.value, role.custom.name, context
 
@@ -36,5 +36,5 @@ class CustomAgent:
 
     def _call(self, method: str, prompt: str) -> object:
         context = self._context
-        context.stop.check()
+        context.run.stop.check()
         return call(f"{self._name}.{method}", getattr(self._agent, method), context.redact(prompt), round_of(context))

@@ -1,9 +1,11 @@
 """Everything that agents are told. Prompts carry the date but never the time, so the same evidence reads the same."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from loopcron.events import Checked, Verdict
 from loopcron.loop import LoopConfig, Role, Stage, described
+from loopcron.runtime.context import RoundContext
 from loopcron.state.snapshot import RoundReport
 from loopcron.util.normalize_output import normalize_output
 from loopcron.util.text import clip, data
@@ -46,15 +48,21 @@ REPLY_WAS_CUT = "Your reply hit the output limit, so none of its tool calls ran.
 REPLY_WAS_MALFORMED = "Your reply was malformed, so none of its tool calls ran. Try again."
 
 
-def for_worker(
-    loop: LoopConfig,
-    stage: Stage,
-    date: str,
-    round: int,
-    notes: Sequence[str],
-    verdict: Verdict,
-    reviews: Sequence[str] = (),
-) -> str:
+class Case(NamedTuple):
+    """All that a judge is told, apart from its own criteria."""
+
+    loop: LoopConfig
+    stage: Stage
+    date: str
+    checks: Sequence[Checked]
+    report: RoundReport | None
+    preface: str = ""
+    """What extensions add."""
+
+
+def for_worker(context: RoundContext, stage: Stage, verdict: Verdict, last: RoundReport | None) -> str:
+    loop = context.loop
+    preface = "".join(extension.prompt(context, stage, "worker") for extension in context.extensions)
     parts = _goal(loop, stage)
     if stage.worker.prompt:
         parts.append(f"# How to work\n{stage.worker.prompt}")
@@ -64,19 +72,16 @@ def for_worker(
         parts.append("# Checks that must pass\n" + "\n".join(f"- {described(check)}" for check in stage.checks))
     if loop.protect:
         parts.append("# Do not change or add to\n" + ", ".join(loop.protect))
-    if notes:
-        parts.append("# Notes from earlier rounds\n" + data("notes", "\n\n".join(notes)))
-    if reviews:
-        parts.append("# Reviewers' notes on the last round, to weigh\n" + data("reviews", "\n\n".join(reviews)))
-    if loop.git:
-        parts.append("# Git\nLeave your changes uncommitted. loopcron commits them once the goal holds.")
+    if context.notes:
+        parts.append("# Notes from earlier rounds\n" + data("notes", "\n\n".join(context.notes)))
+    if last and last.reviews:
+        parts.append("# Reviewers' notes on the last round, to weigh\n" + data("reviews", "\n\n".join(last.reviews)))
     parts.append(f"# Why the goal does not hold yet\n{data(verdict.by, verdict.reason)}")
-    return "\n\n".join([*parts, f"Date: {date}. Round {round} of {loop.limits.rounds}."])
+    return preface + "\n\n".join([*parts, f"Date: {context.run.date}. Round {context.number} of {loop.limits.rounds}."])
 
 
-def for_judge(
-    loop: LoopConfig, stage: Stage, judge: Role, date: str, checks: Sequence[Checked], report: RoundReport | None
-) -> str:
+def for_judge(case: Case, judge: Role) -> str:
+    loop, stage, date, checks, report, preface = case
     parts = _goal(loop, stage)
     if judge.prompt:
         parts.append(f"# The bar\n{judge.prompt}")
@@ -87,10 +92,10 @@ def for_judge(
         changes = "\n".join([*report.changes, *([f"and {more} more"] if more else [])]) or "none"
         parts.append(f"# The last round\n{data('changed files', changes)}\n{data('note', report.note or 'none')}")
         if report.cut:
-            parts[-1] += f"\nThe worker was cut off: {report.cut}."
+            parts[-1] += f"\nThe worker was cut off: {report.cut.text}."
         if stage.worker.model and judge.model:
             parts[-1] += f"\nIts tool calls are on record: read `{CALLS}`."
-    return "\n\n".join([*parts, f"Date: {date}."])
+    return preface + "\n\n".join([*parts, f"Date: {date}."])
 
 
 def _goal(loop: LoopConfig, stage: Stage) -> list[str]:

@@ -13,7 +13,7 @@ from loopcron.agents.tools.toolbox import NAMES, Toolbox, ToolResult
 from loopcron.events import Notice, Replayed, ToolAnswered, ToolUsed, Verdict, Who
 from loopcron.loop import Role
 from loopcron.runtime.budget import Budget
-from loopcron.runtime.context import Context
+from loopcron.runtime.context import RoundContext
 from loopcron.util.text import clip, one_line
 
 _BRIEF = 300
@@ -25,14 +25,16 @@ class ToolAgent(ABC):
     metered = True
     _JUDGE = prompts.JUDGE + prompts.JUDGE_BY_TOOL
 
-    def __init__(self, role: Role, context: Context, budget: Budget) -> None:
+    def __init__(self, role: Role, context: RoundContext, budget: Budget) -> None:
         self._role, self._context, self._budget = role, context, budget
 
     def judge(self, prompt: str) -> Verdict:
-        folder, system = self._context.folder, self._JUDGE
+        context = self._context
+        folder, system = context.run.folder, self._JUDGE
         with self._toolbox("judge") as toolbox:
-            # Servers count by their settings, so that none is started for a verdict that stands.
-            tools = toolbox.definitions, self._context.loop.servers_for("judge")
+            # Extensions' tools count by their settings, so that nothing is started for a verdict that stands.
+            settings = [each for extension in context.extensions for each in extension.judge_tool_settings(context)]
+            tools = toolbox.definitions, settings
             question = evidence.digest(self._role, system, tools, self._context.redact(prompt))
             earlier = evidence.recorded(folder, self._role, question)
             if earlier is None:
@@ -55,20 +57,19 @@ class ToolAgent(ABC):
         box = context.box(self._role.permissions)
         if box is None:
             fix = 'or set permissions = "bypass" to let it run unconfined'
-            context.emit(Notice(f"The {who} has no shell. {context.no_sandbox()}, {fix}."))
+            context.emit(Notice(f"The {who} has no shell. {context.run.sandboxes.explain()}, {fix}."))
         with box or contextlib.nullcontext():
             self._until = time.monotonic() + context.loop.limits.timeout
             toolbox = Toolbox(who, self._role, context, box, self._until)
             yield self._connected(who, toolbox) if who == "worker" else toolbox
 
     def _connected(self, who: Who, toolbox: Toolbox) -> Toolbox:
-        if self._context.loop.servers_for(who):
-            toolbox.connect()
-            self._until = toolbox.until
+        toolbox.connect()
+        self._until = toolbox.until
         return toolbox
 
     def _observe(self, who: Who, toolbox: Toolbox, tool: str, arguments: object) -> tuple[ToolResult, Observation]:
-        self._context.stop.check()
+        self._context.run.stop.check()
         self._context.emit(used := self._used(who, tool, arguments))
         outcome = toolbox.run(tool, arguments)
         return outcome, Observation(

@@ -1,13 +1,12 @@
-"""Whether a run's outcome is news, and when two failures are the same one."""
+"""When two failures are the same one, so that it is alerted once."""
 
 import re
 
-from loopcron.errors import Outcome
 from loopcron.events import Exit
+from loopcron.outcomes import Outcome
 from loopcron.state.snapshot import Snapshot
 
-NOT_NEWS: tuple[Outcome, ...] = ("deferred", "busy", "yielded", "cancelled")
-UNMET: tuple[Outcome, ...] = ("rounds", "stalled")
+OUT_OF_ROUNDS: tuple[Outcome, ...] = ("rounds", "stalled")
 """These two differ only in which limit was reached first."""
 
 _A_MODELS_WORDS = r"(?s)(?:\nThe judge adds:|It printed:).*"
@@ -25,9 +24,9 @@ def of_text(text: str) -> str:
 
 def of_exit(exit: Exit, state: Snapshot) -> str:
     """A judge words the same complaint anew each time, so only what commands printed tells unmet goals apart."""
-    if exit.outcome in UNMET:
+    if exit.outcome in OUT_OF_ROUNDS:
         by_checks = state.verdicts and state.verdicts[-1].by == "checks"
-        return "unmet " + (of_text(exit.reason.partition(" Last verdict: ")[2]) if by_checks else "")
+        return "unmet " + (of_text(exit.why.verdict) if by_checks else "")
     if exit.outcome in ("impossible", "budget"):
         return exit.outcome
     if exit.outcome == "waiting":  # the same question about new work is a new question

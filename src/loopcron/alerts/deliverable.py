@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from loopcron.errors import LoopcronError
 from loopcron.loop import LoopConfig
-from loopcron.runtime.context import Context
+from loopcron.runtime.context import RoundContext
 from loopcron.util.text import printable
 
 MOST_CHARACTERS = 100_000
@@ -26,7 +26,7 @@ class Deliverable(NamedTuple):
     def digest(self) -> str:
         return hashlib.sha256(os.fsencode(self.name) + b"\0" + self.data).hexdigest()[:16]
 
-    def text(self, context: Context) -> str:
+    def text(self, context: RoundContext) -> str:
         """As it is sent. Raises if it may not be."""
         if context.scan.hides(self.path):
             raise LoopcronError(f"{self.name} is hidden, as it may hold secrets, so it was not sent.")

@@ -13,20 +13,21 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from loopcron.alerts import FLAGS, dedup, outbox, targets
 from loopcron.alerts.dispatcher import Dispatcher, digest, record
-from loopcron.alerts.outbox import Kind, Message, Outbox, Trouble, cause_first
+from loopcron.alerts.outbox import Kind, Message, Outbox, Trouble
 from loopcron.entry import Entry
 from loopcron.errors import LoopcronError, explain
 from loopcron.events import Exit
 from loopcron.loop import LoopConfig, name_of
+from loopcron.outcomes import POSTPONED
 from loopcron.redact.redactor import Redactor
 from loopcron.state import entries
 from loopcron.state.home import StateDir
-from loopcron.state.snapshot import Snapshot
+from loopcron.state.snapshot import EntryEnd, Snapshot
 from loopcron.util.text import clip, naming, one_line, printable
 from loopcron.util.times import local, zone_named
 
 if TYPE_CHECKING:
-    from loopcron.runtime.context import Context
+    from loopcron.runtime.context import RoundContext
 
 LAST_TRIES = 6
 """How often an entry that is over tries a message before it removes itself."""
@@ -97,17 +98,22 @@ class Notifier:
             except LoopcronError as problem:  # not tried again: by then it would be untrue
                 record(self._folder, self._clock(), f"{self._name}: started", ping.label, str(problem))
 
-    def ran(self, exit: Exit, state: Snapshot, context: "Context | None") -> None:
+    def ran(self, exit: Exit, state: Snapshot, context: "RoundContext | None") -> None:
         """A later call takes the place of an earlier one, since saving an outcome can fail and so change it."""
         self._box = self._before_run = self._before_run or self._box
         standing = self._box.trouble
         if exit.outcome == "met":
             assert context
             self._met(exit, context)
-        elif exit.outcome in dedup.UNMET and not exit.rounds and standing and standing.kind in ("error", "budget"):
+        elif (
+            exit.outcome in dedup.OUT_OF_ROUNDS
+            and not exit.rounds
+            and standing
+            and standing.kind in ("error", "budget")
+        ):
             self._ping("ping-fail", exit.outcome, exit.reason)  # what used up the allowance is still the trouble
-        elif exit.outcome not in dedup.NOT_NEWS:
-            self._trouble(exit.outcome, cause_first(exit.reason), dedup.of_exit(exit, state))
+        elif exit.outcome not in POSTPONED:
+            self._trouble(exit.outcome, exit.why.verdict_first(), dedup.of_exit(exit, state))
         if self._box != self._before_run:
             self._save()
 
@@ -120,14 +126,15 @@ class Notifier:
         """Report what kept a firing from running."""
         error = explain(problem)
         self.trouble(error.outcome, str(error))
-        return Exit(error.outcome, str(error))
+        return Exit.of(error.outcome, error.why)
 
-    def ending(self, why: str) -> None:
+    def ending(self, end: EntryEnd) -> None:
         """An entry that has settled has done as it was asked. Any other end is news."""
-        if "unmet" in why:
-            self.trouble("ended", f"The entry {why}, and is removed.\n\n`loopcron status` shows the last verdict.")
-        elif not why.startswith("settled"):
-            text = f"The entry {why}, and is removed. `loopcron add` schedules the loop again."
+        if end.unmet:
+            text = f"The entry {end.text}, and is removed.\n\n`loopcron status` shows the last verdict."
+            self.trouble("ended", text)
+        elif not end.settled:
+            text = f"The entry {end.text}, and is removed. `loopcron add` schedules the loop again."
             self._trouble("ended", text, "ended", ping=False)
             self._save()
 
@@ -157,7 +164,7 @@ class Notifier:
             )
             self.send()
 
-    def _met(self, exit: Exit, context: "Context") -> None:
+    def _met(self, exit: Exit, context: "RoundContext") -> None:
         if context.loop.git:
             self._owe_push()
         try:
@@ -180,14 +187,14 @@ class Notifier:
         if (self._folder / UNPUSHED_FILE).exists() and all(message.kind != "push" for message in self._box.pending):
             self._queue(Message("push", f"{self._name}: its commit", "", "push", []))
 
-    def _result(self, context: "Context") -> Message | None:
+    def _result(self, context: "RoundContext") -> Message | None:
         """None if it has been delivered, or if it is empty, which is how a chore says that it has nothing to tell."""
         if not (self._loop and self._loop.notify.deliver):
             return None
         from loopcron.alerts import deliverable
 
         found = deliverable.read(
-            context.loop.workspace, deliverable.name_of(self._loop, context.due)
+            context.loop.workspace, deliverable.name_of(self._loop, context.run.due)
         )  # with [git], a worktree
         if found.digest == self._box.delivered or not found.data.strip():
             return None
@@ -196,7 +203,7 @@ class Notifier:
 
     def _trouble(self, kind: str, text: str, like: str, *, ping: bool = True) -> None:
         standing, hash, now = self._box.trouble, digest(like), self._clock()
-        if not standing or standing.likeness != hash:
+        if not standing or standing.signature != hash:
             headline = one_line(self._redact(text.partition("\n\n")[0]))
             standing = Trouble(kind, hash, headline, standing.since if standing else now, now)
             level: Kind = "warning" if kind in _NEEDS_A_PERSON else "failure"

@@ -33,7 +33,7 @@ class Message(NamedTuple):
 
 class Trouble(NamedTuple):
     kind: str
-    likeness: str
+    signature: str
     """A hash that is the same for two failures that are alike."""
     headline: str
     since: float
@@ -81,9 +81,3 @@ def save(folder: StateDir, box: Outbox) -> None:
     if not needs_attention:
         flag.unlink(missing_ok=True)
     folder.commit()
-
-
-def cause_first(reason: str) -> str:
-    """An unmet run's reason ends with its verdict. In a message or a table, that is what has to be seen."""
-    advice, _, verdict = reason.partition(" Last verdict: ")
-    return f"{verdict.rstrip('.')}.\n\n{advice}" if verdict else reason

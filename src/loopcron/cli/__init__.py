@@ -8,7 +8,8 @@ import sys
 import click
 
 import loopcron
-from loopcron.errors import EXIT_CODES, LoopcronError
+from loopcron.errors import LoopcronError
+from loopcron.outcomes import EXIT_CODES, Explanation
 from loopcron.util import program
 
 SECTIONS = {
@@ -79,7 +80,7 @@ def main(arguments: list[str]) -> int:
                 from loopcron import events
                 from loopcron.cli.common import print_json
 
-                print_json(events.as_json(events.Exit("error", problem.format_message())))
+                print_json(events.as_json(events.Exit.of("error", Explanation(problem.format_message()))))
             return EXIT_CODES["error"]  # click's own 2 would mean `impossible`
         except click.Abort:
             return EXIT_CODES["cancelled"]

@@ -11,6 +11,7 @@ import click
 
 from loopcron.errors import LoopcronError
 from loopcron.loop import locate, name_of
+from loopcron.outcomes import verdict_word
 from loopcron.state import entries, home, remote
 from loopcron.state.home import StateDir
 from loopcron.util.text import printable, some
@@ -105,7 +106,7 @@ def keeping_json_clean(as_json: bool) -> contextlib.AbstractContextManager[objec
 
 
 def ruling(*, ok: bool, impossible: bool, replayed: bool) -> str:
-    word = "ok" if ok else "impossible" if impossible else "not yet"
+    word = verdict_word(ok=ok, impossible=impossible)
     return f"{word} (replayed)" if replayed else word
 
 

@@ -33,7 +33,7 @@ def where_it_lives(command: click.Command) -> click.Command:
             if command.name == "run" and given["as_json"]:
                 from loopcron import events
 
-                common.print_json(events.as_json(events.Exit(problem.outcome, str(problem))))
+                common.print_json(events.as_json(events.Exit.of(problem.outcome, problem.why)))
             raise
         with remote.view(folder) as state:
             if state is not folder:

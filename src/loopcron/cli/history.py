@@ -109,7 +109,7 @@ def _show(chore: "Chore", record: dict[str, Any], before: dict[str, Any]) -> Non
     if not (event := receipt.event_from(record)):
         return
     if isinstance(event, events.Exit):
-        event = event._replace(reason=chore.named(event.reason))
+        event = event.reworded(chore.named)
     texts = [text for text, _ in describe(event)]
     if isinstance(event, events.Started):
         texts = [f"{chore.name}, run {event.run}, for {event.date}"]

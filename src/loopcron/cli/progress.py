@@ -24,7 +24,7 @@ Line = tuple[str, str]
 def display(loop: str | None, *, as_json: bool, silent: bool) -> Iterator[Emit]:
     """`loop` is the word by which the user named it."""
     with _display(as_json=as_json, silent=silent) as emit:
-        yield lambda e: emit(e._replace(reason=naming(e.reason, loop)) if isinstance(e, events.Exit) else e)
+        yield lambda e: emit(e.reworded(lambda text: naming(text, loop)) if isinstance(e, events.Exit) else e)
 
 
 @contextlib.contextmanager
@@ -78,7 +78,7 @@ def describe(event: Event) -> list[Line]:
             return [(event.text, "yellow")]
         case events.Exit():
             head = f"{event.outcome} ({count(event.rounds, 'round')}, {dollars(event.usd)})"
-            reason = "" if event.outcome == "met" else ": " + event.reason.partition(" Last verdict: ")[0]
+            reason = "" if event.outcome == "met" else ": " + event.why.brief()
             later = f" Not before {event.not_before[:19].replace('T', ' ')}." if event.not_before else ""
             return [(head + reason + later, "bold green" if event.outcome == "met" else "bold red")]
     return []

@@ -10,8 +10,9 @@ from pathlib import Path
 import click
 
 from loopcron.cli import common
-from loopcron.errors import EXIT_CODES, LoopcronError, explain
+from loopcron.errors import LoopcronError, explain
 from loopcron.loop import locate
+from loopcron.outcomes import EXIT_CODES
 from loopcron.state import entries, home
 from loopcron.util import program
 from loopcron.util.text import naming
@@ -129,9 +130,9 @@ def run_command(
         except Exception as problem:
             if as_json:
                 error = explain(problem)
-                emit(Exit(error.outcome, str(error)))
+                emit(Exit.of(error.outcome, error.why))
             if isinstance(problem, LoopcronError):
-                problem.args = (naming(str(problem), entry or loop),)
+                problem.why = problem.why.mapped(lambda text: naming(text, entry or loop))
             raise
     if printed.tell():
         click.echo(printed.getvalue(), nl=False, err=True)

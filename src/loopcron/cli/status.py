@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from loopcron.cli import common
+from loopcron.outcomes import Explanation
 from loopcron.state import snapshot
 from loopcron.state.remote import RemoteCopy
 from loopcron.state.status import status_of
@@ -48,7 +49,7 @@ def _headline(status: dict[str, Any]) -> str:
 
 def _fields(status: dict[str, Any], loop: str | None) -> Iterator[tuple[str, str]]:
     if status["outcome"] not in (None, "met") and not status["running"]:
-        yield "reason", naming(status["reason"].partition(" Last verdict: ")[0], loop)
+        yield "reason", naming(Explanation(**status["why"]).brief(), loop)
     if status["verdicts"]:
         last = status["verdicts"][-1]
         word = common.ruling(ok=last["ok"], impossible=last["impossible"], replayed=last["replayed"])

@@ -14,11 +14,9 @@ from loopcron.doctor import DoctorFinding, command_in, disk, editing
 from loopcron.errors import Blocked, LoopcronError, explain
 from loopcron.gate import consent
 from loopcron.loop import Command, LoopConfig, Permissions
-from loopcron.runtime.context import Context
+from loopcron.runtime.context import RoundContext, RunContext
 from loopcron.scheduler import preflight
 from loopcron.state.home import StateDir
-from loopcron.util.stop import Stop
-from loopcron.util.times import local
 from loopcron.workspace import guard, scripts
 
 _CHANGES_LOOKUP = r"\|\||PATH|\(\s*\)|<<|\b(?:source|alias|eval|if|case)\b|(?:^|[\n;&({])\s*\.\s"
@@ -31,7 +29,7 @@ def examine(path: Path, folder: StateDir, environ: Mapping[str, str], *, test_al
         guard.require_approved(folder)
         loop = config.load(path)
         guard.review_others(folder, loop)
-        patient = _Loop(loop, Context(loop, folder, environ, local(time.time()), stop=Stop(), trial=True), edit)
+        patient = _Loop(loop, RunContext.create(folder, environ, trial=True).context_for(loop), edit)
     except (LoopcronError, OSError) as problem:
         text = str(explain(problem))
         return [DoctorFinding("fault", "loop", text, f"loopcron approve {folder.id}" if "approve`" in text else edit)]
@@ -51,25 +49,27 @@ def examine(path: Path, folder: StateDir, environ: Mapping[str, str], *, test_al
         except (LoopcronError, OSError) as problem:
             text = str(explain(problem))
             found.append(DoctorFinding("fault", name, text, command_in(text, edit)))
-    return list(dict.fromkeys(each._replace(text=patient.context.redact_known(each.text)) for each in found))
+    return list(dict.fromkeys(each._replace(text=patient.context.run.redactor(each.text)) for each in found))
 
 
 class _Loop:
-    def __init__(self, loop: LoopConfig, context: Context, edit: str) -> None:
-        self.loop, self.context, self._edit, self._environ = loop, context, edit, context.environ
-        self._new_path = f"loopcron env set PATH --entry {context.folder.id}"
+    def __init__(self, loop: LoopConfig, context: RoundContext, edit: str) -> None:
+        self.loop, self.context, self._edit, self._environ = loop, context, edit, context.run.environ
+        self._new_path = f"loopcron env set PATH --entry {context.run.folder.id}"
 
     def variables(self) -> Iterator[DoctorFinding]:
         for name in (*self.loop.env, *self.loop.notify.variables, *self.loop.server_variables):
             if name not in self._environ:
-                fix = f"loopcron env set {name} --entry {self.context.folder.id}"
+                fix = f"loopcron env set {name} --entry {self.context.run.folder.id}"
                 yield DoctorFinding("fault", "key", f"The loop needs {name}, which is not set for it.", fix)
 
     def agents(self) -> Iterator[DoctorFinding]:
         asked = set()
         for role in self.loop.roles:
             try:
-                preflight.require_agents(self.loop, [role], self.context.folder, self._environ, self.context.due)
+                preflight.require_agents(
+                    self.loop, [role], self.context.run.folder, self._environ, self.context.run.due
+                )
             except LoopcronError as problem:
                 lacks_program = isinstance(problem, Blocked) and "program" in str(problem)
                 fix = command_in(str(problem), self._new_path if lacks_program else self._edit)
@@ -83,7 +83,7 @@ class _Loop:
 
     def consent(self) -> Iterator[DoctorFinding]:
         try:
-            consent.gather(self.loop, consent.granted(self.context.folder), None, time.time())
+            consent.gather(self.loop, consent.granted(self.context.run.folder), None, time.time())
         except Blocked as problem:
             yield DoctorFinding("fault", "consent", str(problem), self._edit)
 
@@ -116,7 +116,7 @@ class _Loop:
                 continue
             needed = checked or any(role.agent == "command" and not role.as_user for role in loop.roles)
             by_choice = self._environ.get("LOOPCRON_SANDBOX") == "none" or sys.platform == "win32"
-            why = self.context.no_sandbox()
+            why = self.context.run.sandboxes.explain()
             text = f"{'Commands cannot run' if needed else 'The agents have no shell'}. {why}."
             yield DoctorFinding(
                 "note" if by_choice and not needed else "fault", "sandbox", text, command_in(why, self._edit)
@@ -126,7 +126,7 @@ class _Loop:
     def alerts(self, *, send: bool) -> Iterator[DoctorFinding]:
         if any(name not in self._environ for name in self.loop.notify.variables):
             return  # which is a finding already
-        preview.validate(self.loop, self._environ, self.context.due)
+        preview.validate(self.loop, self._environ, self.context.run.due)
         if send and not self.loop.notify.urls:
             yield DoctorFinding("note", "alerts", "There is no address to test. Set `urls` under [notify].", self._edit)
         for target in targets.of(self.loop.notify).urls if send else ():
@@ -135,7 +135,7 @@ class _Loop:
 
             test = Message("success", f"{self.loop.name}: test", "Its alerts will arrive here.", "", [])
             try:
-                sending.send(target, test, self._environ, self.context.folder)
+                sending.send(target, test, self._environ, self.context.run.folder)
             except LoopcronError as problem:
                 yield DoctorFinding("fault", "alerts", f"The test message was not sent. {problem}", self._edit)
 

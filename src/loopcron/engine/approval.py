@@ -56,7 +56,7 @@ class Asked:
             snapshot.save(self._folder, self._state)
         # The next question is news, even in the same words. Or the person would believe the matter closed.
         if (box := outbox.load(self._folder)).trouble and box.trouble.kind == "waiting":
-            trouble = box.trouble._replace(likeness="", headline="It has your answer, and goes on at its next wake")
+            trouble = box.trouble._replace(signature="", headline="It has your answer, and goes on at its next wake")
             outbox.save(self._folder, box._replace(trouble=trouble))
 
 

@@ -1,11 +1,11 @@
-"""What is done before each round, so that it can be undone and cannot move the bar."""
+"""What is done before each round, so that it can be undone and cannot change how it is judged."""
 
 from pathlib import Path
 
 from loopcron import config
 from loopcron.errors import Blocked, LoopcronError
 from loopcron.loop import Role
-from loopcron.runtime.context import Context
+from loopcron.runtime.context import RoundContext
 from loopcron.state import entries, snapshot
 from loopcron.state.home import StateDir
 from loopcron.state.snapshot import Snapshot
@@ -15,27 +15,23 @@ from loopcron.workspace.undo_store import UndoStore
 MOST_FROZEN = 500
 
 
-def protect(run: str, worker: Role, context: Context, state: Snapshot, store: UndoStore) -> None:
-    loop = context.loop
+def protect(context: RoundContext, worker: Role, state: Snapshot, undo: UndoStore) -> RoundContext:
+    """Returns the worker's context, which says what is read-only."""
+    run, loop = context.run, context.loop
     state.made = [str(path) for path in scripts.named_by(loop) if str(path) in state.made or not path.exists()]
-    context.made = state.made
-    if loop.knowledge:
-        from loopcron.extensions.knowledge import keeping
-
-        keeping.before_round(run, worker, context, state)
-    unsaved = store.save(run, loop.workspace, context.scan.hidden_names() | loop.shared_names, context.stop)
+    unsaved = undo.save(run.id, loop.workspace, context.scan.hidden_names() | loop.shared_names, run.stop)
     unsaved = [path for path in unsaved if path not in loop.writable]
     if worker.permissions == "auto" and len(unsaved) > MOST_FROZEN:
         raise Blocked(
             f"{loop.workspace} holds more than can be saved for undo, such as {unsaved[0]}. Free some disk space, "
             "list bulk data in .gitignore, or use a smaller workspace."
         )
-    bar = [*guard.own_files(loop, state.made), *others_files(context.folder)]
+    definitions = [*guard.own_files(loop, state.made), *others_files(run.folder)]
     protected = guard.protected(loop.workspace, loop.protect)
-    mounted = protected if len(protected) <= MOST_FROZEN else []
-    context.frozen = [*bar, *mounted, *unsaved, *loop.shared, *guard.installation()]
-    frozen = None if worker.permissions == "bypass" else [*bar, *mounted]
-    guard.watch(context.folder, loop, [*bar, *protected], frozen, context.scan.places)
+    read_only = [*definitions, *protected] if len(protected) <= MOST_FROZEN else definitions
+    sealed = None if worker.permissions == "bypass" else read_only
+    guard.watch(run.folder, loop, [*definitions, *protected], sealed, context.scan.places)
+    return context._replace(made=state.made, frozen=[*read_only, *unsaved, *loop.shared, *guard.installation()])
 
 
 def others_files(folder: StateDir) -> list[Path]:

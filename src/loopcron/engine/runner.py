@@ -1,37 +1,34 @@
 """One run from lock to outcome. A manual run and a firing both come through here."""
 
-import contextlib
-import sys
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from datetime import datetime
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 from loopcron import config
 from loopcron.engine import cursor
 from loopcron.engine.rounds import Engine, RunOptions
-from loopcron.engine.strategy import Ending
-from loopcron.errors import LoopBusy, Outcome, explain
-from loopcron.events import Emit, Event, Exit, Notice, Spent, Started
+from loopcron.errors import LoopcronError, explain
+from loopcron.events import Emit, Event, Exit, Started
+from loopcron.extensions import workspace_provider
 from loopcron.loop import LoopConfig
-from loopcron.runtime.context import Context
+from loopcron.outcomes import Ending
+from loopcron.runtime.context import Person, RoundContext, RunContext
 from loopcron.sandbox.box import sweep
 from loopcron.state import entries, history, lock, owner, snapshot
 from loopcron.state.files import Damaged
-from loopcron.state.home import JOURNAL, StateDir, id_of
+from loopcron.state.home import StateDir
 from loopcron.state.salvage import salvage
 from loopcron.state.snapshot import LastRun, Snapshot
 from loopcron.util.stop import Stop
 from loopcron.util.text import clip, one_line
-from loopcron.util.times import DAY, iso, local, zone_named
+from loopcron.util.times import iso, local, zone_named
 from loopcron.workspace import guard
 from loopcron.workspace.undo_store import UndoStore
 
-_TURN = DAY
-"""How long a loop waits for another that has its workspace."""
-
-Closing = Callable[[Exit, Context | None], None]
+Closing = Callable[[Exit, RoundContext | None], None]
 
 
 class RunRequest(NamedTuple):
@@ -110,74 +107,77 @@ def execute(request: RunRequest, state: Snapshot, closing: Closing = lambda *_: 
 
 class _Run:
     def __init__(self, request: RunRequest, state: Snapshot) -> None:
-        self._request, self._state = request, state
-        self._log, self._started = history.RunLog(request.folder), request.clock()
-        # Both are None if the run ends before its engine is made, as when the loop's file is bad.
+        self._request = request
+        self._state = state
+        self._log = history.RunLog(request.folder)
+        self._started = request.clock()
         self._engine: Engine | None = None
-        self._context: Context | None = None
+        """None if the run ends before it has read its loop."""
 
     def execute(self, closing: Closing) -> Exit:
-        state, folder = self._state, self._request.folder
+        state = self._state
         if state.not_before:
             state.not_before = state.progress.quiet_until = 0
         before = state.last
-        exit = self._conclude(*self._work())
+        ending = self._work()
+        exit = self._conclude(ending)
+        context = self._engine.context if self._engine else None
         try:
-            closing(exit, self._context)
-            snapshot.save(folder, state)
+            closing(exit, context)
+            snapshot.save(self._request.folder, state)
         except Exception as problem:
             state.progress.ending = None
-            exit = exit._replace(outcome="error", reason=str(explain(problem)))
-        if self._context and (folder / JOURNAL).exists():
-            from loopcron.extensions.knowledge import keeping
-
-            keeping.after_run(self._log.run, exit, self._context, state)
+            ending = Ending("error", explain(problem).why)
+            exit = exit._replace(outcome="error", reason=ending.why.full(), why=ending.why)
+        if context:
+            for extension in context.extensions:
+                extension.after_run(context, ending, state)
         self._record(exit)
         self._emit(exit)
         self._log.close(idle=not exit.rounds and exit.outcome in ("met", before and before.outcome))
         return exit
 
-    def _work(self) -> tuple[Outcome, str, float]:
-        """The outcome, its reason, and how long to wait if the fault was not the loop's."""
+    def _work(self) -> Ending:
         try:
-            return *self._run_engine(), 0
+            self._engine = engine = self._make_engine()
+            ending = workspace_provider(engine.context).around_run(engine.context, engine)
         except Exception as problem:
-            error = explain(problem)
-            return error.outcome, self._context.redact_known(str(error)) if self._context else str(error), error.wait
+            ending = explain(problem).ending
+        return ending._replace(why=ending.why.mapped(self._engine.context.run.redactor)) if self._engine else ending
 
-    def _run_engine(self) -> Ending:
-        folder, load, environ, due, stop, options, _, clock = self._request
+    def _make_engine(self) -> Engine:
+        folder, _, environ, due, stop, options, _, clock = self._request
         guard.review(folder)
-        loop = load()
+        loop = self._load()
         self._emit(Started(self._log.run, str(loop.path), due.date().isoformat()))
-        context = Context(loop, folder, environ, due, stop=stop, emit=self._emit, clock=clock)
-        if loop.git:  # it works in a worktree that no other loop shares
-            from loopcron.extensions.git.run import BranchRun
+        person = Person(options.ask and cache(options.ask), options.listen)  # a no is not asked again for each judge
+        run = RunContext.create(
+            folder, environ, due, id=self._log.run, stop=stop, emit=self._emit, clock=clock, person=person
+        )
+        return Engine(run, loop, self._load, self._state, options)
 
-            on_branch = BranchRun(self._log.run, load, context, self._state, options)
-            return on_branch.around(self._make_engine(on_branch.load, context))
-        with _turn_in_workspace(context):
-            return self._make_engine(load, context).run()
+    def _load(self) -> LoopConfig:
+        try:
+            return self._request.load()
+        except LoopcronError as error:
+            if error.outcome == "error" and not error.wait:
+                error.why = error.why._replace(cause="loop_file")
+            raise
 
-    def _make_engine(self, load: Callable[[], LoopConfig], context: Context) -> Engine:
-        self._engine = Engine(self._log.run, load, context, self._state, self._request.options)
-        self._context = context
-        return self._engine
-
-    def _conclude(self, outcome: Outcome, reason: str, wait: float) -> Exit:
+    def _conclude(self, ending: Ending) -> Exit:
         """Put the outcome in the snapshot, which is yet to be saved."""
         state, due, now = self._state, self._request.due, self._request.clock()
-        rounds, usd, unmetered = 0, 0.0, False
+        exit = Exit.of(ending.outcome, ending.why)
         if engine := self._engine:
             engine.budget.count_time()
-            rounds, usd, unmetered = engine.rounds, engine.budget.run_usd, engine.budget.unmetered
-        cursor.put_off(state, outcome, wait, now, costly=unmetered or usd > 0)
-        if not wait:
-            cursor.end_attempt(state, outcome, due.timestamp())
-        not_before = iso(state.not_before, due.tzinfo) if state.not_before else None
-        exit = Exit(outcome, reason, rounds, None if unmetered else usd, not_before)
-        state.last, state.died = LastRun(self._started, now, outcome, clip(reason, 1000), rounds, exit.usd), 0
-        return exit
+            exit = exit._replace(rounds=engine.rounds, usd=None if engine.budget.unmetered else engine.budget.run_usd)
+        cursor.postpone(state, ending.outcome, ending.wait, now, costly=exit.usd is None or exit.usd > 0)
+        if not ending.wait:
+            cursor.end_attempt(state, ending.outcome, due.timestamp())
+        why = ending.why.mapped(lambda text: clip(text, 1000))
+        state.last = LastRun(self._started, now, ending.outcome, why, exit.rounds, exit.usd)
+        state.died = 0
+        return exit._replace(not_before=iso(state.not_before, due.tzinfo) if state.not_before else None)
 
     def _record(self, exit: Exit) -> None:
         request, state, zone = self._request, self._state, self._request.due.tzinfo
@@ -187,38 +187,17 @@ class _Run:
             "run": self._log.run,
             "started": iso(self._started, zone),
             "ended": iso(request.clock(), zone),
-            **exit._replace(reason=one_line(exit.reason))._asdict(),
+            **exit._asdict(),
+            "reason": one_line(exit.reason),
+            "cause": exit.why.cause,
             "metered_usd": self._engine.budget.run_usd if self._engine else 0.0,
             "usd_total": state.usd_total,
-            **(fired if request.options.until else {}),
+            **(fired if request.options.firing else {}),
             **self._log.totals,
         }
+        del line["why"]  # the run's log has it
         history.record(request.folder, line)
 
     def _emit(self, event: Event) -> None:
-        if self._engine and isinstance(event, Spent):
-            self._engine.budget.count_tokens(event.input_tokens + event.output_tokens)
         self._log.write(event)
         self._request.emit(event)
-
-
-@contextlib.contextmanager
-def _turn_in_workspace(context: Context) -> Iterator[None]:
-    """Loops that share files take turns. Waiting, not skipping, is what keeps each one's due time."""
-    workspace, locks = context.loop.workspace, context.folder.locks
-    began: list[float] = []
-
-    def wait() -> None:
-        if not began:
-            began.append(time.monotonic())
-            context.emit(Notice("Another loop is working in this workspace. Waiting for it to finish."))
-        if time.monotonic() - began[0] > _TURN:
-            raise LoopBusy(f"Another loop has had {workspace} for a day. `loopcron list` shows which.")
-        context.stop.wait(0.1)
-
-    # The folders above are held in common, from the top down. On Windows a shared lock would need pywin32.
-    with contextlib.ExitStack() as held:
-        for above in reversed(workspace.parents) if sys.platform != "win32" else ():
-            held.enter_context(lock.locked(locks / id_of(above), wait, shared=True))
-        held.enter_context(lock.locked(locks / id_of(workspace), wait))
-        yield

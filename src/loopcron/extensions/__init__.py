@@ -1,1 +1,37 @@
-"""The optional parts of a loop."""
+"""The optional parts of a loop. Each is imported only for a loop that uses it."""
+
+import importlib
+from collections.abc import Callable
+
+from loopcron.runtime.context import RoundContext
+from loopcron.runtime.extension import Extension, WorkspaceProvider
+from loopcron.runtime.in_place import InPlace
+from loopcron.state.home import JOURNAL
+
+EXTENSIONS: dict[str, Callable[[RoundContext], object]] = {
+    "knowledge.hooks:KnowledgeBase": lambda context: context.loop.knowledge or (context.run.folder / JOURNAL).exists(),
+    "sources:ContextSources": lambda context: context.loop.context,
+    "mcp:McpServers": lambda context: context.loop.servers,
+    "git.hooks:GitBranch": lambda context: context.loop.git,
+}
+"""Each class, with whether a loop uses it. Their texts go into a prompt in this order."""
+
+
+class Extensions:
+    """Those of one run. The user may edit the loop meanwhile, so each context gets the ones that apply to it."""
+
+    def __init__(self) -> None:
+        self._made: dict[str, Extension] = {}
+
+    def attach(self, context: RoundContext) -> RoundContext:
+        return context._replace(extensions=[self._get(name) for name, used in EXTENSIONS.items() if used(context)])
+
+    def _get(self, name: str) -> Extension:
+        if name not in self._made:
+            module, _, kind = name.partition(":")
+            self._made[name] = getattr(importlib.import_module(f"{__name__}.{module}"), kind)()
+        return self._made[name]
+
+
+def workspace_provider(context: RoundContext) -> WorkspaceProvider:
+    return next((each for each in context.extensions if isinstance(each, WorkspaceProvider)), InPlace())

@@ -8,10 +8,11 @@ from typing import NamedTuple
 from loopcron.agents.tools import search
 from loopcron.agents.tools.path_policy import PathPolicy
 from loopcron.errors import Blocked, ToolError
-from loopcron.events import Notice
+from loopcron.events import Notice, Who
 from loopcron.gate.checks import run_commands
 from loopcron.loop import Check, Source, Stage
-from loopcron.runtime.context import Context
+from loopcron.runtime.context import RoundContext
+from loopcron.runtime.extension import Extension
 from loopcron.util.normalize_output import normalize_output
 from loopcron.util.text import clip, count, data, escaped, one_line
 
@@ -27,9 +28,16 @@ class _Excerpt(NamedTuple):
     text: str = ""
 
 
-def section(stage: Stage, context: Context, *, judging: bool = False) -> str:
-    """What goes before the rest of the prompt."""
-    sources = [source for source in context.loop.context if source.verify or not judging]
+class ContextSources(Extension):
+    def preflight(self, context: RoundContext, stage: Stage) -> None:
+        self.prompt(context, stage, "worker")
+
+    def prompt(self, context: RoundContext, stage: Stage, who: Who) -> str:
+        sources = [source for source in context.loop.context if source.verify or who == "worker"]
+        return _section(sources, stage, context, judging=who == "judge") if sources else ""
+
+
+def _section(sources: list[Source], stage: Stage, context: RoundContext, *, judging: bool) -> str:
     checks = [Check(source.run, source.network, source.sandbox, source.timeout) for source in sources if source.run]
     results = iter([*run_commands(checks, stage, context, "context command", 2 * _END)])
     pieces: list[_Excerpt] = []
@@ -51,7 +59,7 @@ def section(stage: Stage, context: Context, *, judging: bool = False) -> str:
     return "\n".join(["# Context", *_fitted(pieces, context), "\n"])
 
 
-def _matches(source: Source, context: Context) -> list[tuple[str, str | None]]:
+def _matches(source: Source, context: RoundContext) -> list[tuple[str, str | None]]:
     """The name and real path of each file. What a glob matches but may not be read is left out."""
     assert source.file
     reach, name = PathPolicy(context), source.file
@@ -70,7 +78,7 @@ def _matches(source: Source, context: Context) -> list[tuple[str, str | None]]:
     return [*found] or [(name, None)]
 
 
-def _read(name: str, path: str | None, context: Context) -> _Excerpt:
+def _read(name: str, path: str | None, context: RoundContext) -> _Excerpt:
     if path is None:
         return _Excerpt(f"{name} (no such file)")
     size = Path(path).stat().st_size
@@ -85,7 +93,7 @@ def _read(name: str, path: str | None, context: Context) -> _Excerpt:
     return _Excerpt(name, context.redact(ends.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")))
 
 
-def _fitted(pieces: Sequence[_Excerpt], context: Context) -> Iterator[str]:
+def _fitted(pieces: Sequence[_Excerpt], context: RoundContext) -> Iterator[str]:
     """Short pieces stay whole, and the long ones share what is left equally."""
     texts = [escaped(piece.text) for piece in pieces]
     left, share = SIZE, SIZE

@@ -2,18 +2,17 @@
 
 import hashlib
 import re
-from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple
 
-from loopcron.agents import AgentDriver, prompts
+from loopcron.agents import agent_for, prompts
 from loopcron.errors import Blocked, Deferred, LoopcronError, OutOfBudget
 from loopcron.events import Checked, Notice, Reviewed, Verdict
 from loopcron.gate import council, person
 from loopcron.gate.checks import run_checks
 from loopcron.loop import Role, Stage
 from loopcron.runtime.budget import Budget
-from loopcron.runtime.context import Context
+from loopcron.runtime.context import RoundContext
 from loopcron.state.snapshot import Question, RoundReport, Snapshot
 from loopcron.util.normalize_output import normalize_output
 from loopcron.util.text import clip, count
@@ -26,15 +25,16 @@ _INCIDENTAL = r"\b\d\d:\d\d:\d\d(?:[.,]\d+)?|\b0x[0-9a-f]{6,}|/tmp/\S+|\b\d+(?:\
 
 class Decision(NamedTuple):
     verdict: Verdict
-    likeness: str
+    signature: str
     """The same for two failures that are alike."""
 
 
 class Gate:
-    def __init__(
-        self, stage: Stage, context: Context, state: Snapshot, budget: Budget, agent: Callable[[Role], AgentDriver]
-    ):
-        self._stage, self._context, self._state, self._budget, self._agent = stage, context, state, budget, agent
+    def __init__(self, stage: Stage, context: RoundContext, state: Snapshot, budget: Budget) -> None:
+        self._stage = stage
+        self._context = context
+        self._state = state
+        self._budget = budget
         self._only_a_person = not (stage.checks or stage.judges or stage.rubrics)
         self._checks: list[Checked] = []
 
@@ -44,7 +44,8 @@ class Gate:
         answered = self._answer()
         self._checks = run_checks(stage, self._context)
         decision = self._by_checks()
-        self._context.work_ahead = not decision.verdict.ok if self._checks else state.attempt.ended != "met"
+        work_likely = not decision.verdict.ok if self._checks else state.attempt.ended != "met"
+        self._context = self._context._replace(work_likely=work_likely)
         # Judges that passed this very work, for this date, before the person was asked are not paid to do so again.
         judged = answered and not answered.heard and decision.verdict.ok and self._is_today(answered.due)
         # A worker that acts on the world could do harm by trying again, so judges get their say even after a failure.
@@ -86,44 +87,38 @@ class Gate:
             evidence = "\n".join([*found, *(state.report.reviews or () if state.report else ())])
             state.question = person.question("gate", "\n".join(stage.questions), context, state, evidence)
             raise person.waiting(state.question)
-        state.question = answered._replace(heard=True, due=context.due.timestamp())
+        state.question = answered._replace(heard=True, due=context.run.due.timestamp())
         return Decision(person.verdict_of(answered), failure_signature(answered.note))
 
     def _is_today(self, instant: float) -> bool:
-        return local(instant, self._context.due.tzinfo).date() == self._context.due.date()
+        return local(instant, self._context.run.due.tzinfo).date() == self._context.run.due.date()
 
     @property
     def _report(self) -> RoundReport | None:
         report = self._state.report
-        return report if report and (report.pending or report.date == self._context.date) else None
+        return report if report and (report.pending or report.date == self._context.run.date) else None
 
     @cached_property
-    def _given(self) -> str:
-        if not any(source.verify for source in self._context.loop.context):
-            return ""
-        from loopcron.extensions import sources
-
-        return sources.section(self._stage, self._context, judging=True)
+    def _case(self) -> prompts.Case:
+        context, stage = self._context, self._stage
+        preface = "".join(extension.prompt(context, stage, "judge") for extension in context.extensions)
+        return prompts.Case(context.loop, stage, context.run.date, self._checks, self._report, preface)
 
     def _by_judges(self, by_checks: Decision) -> Decision:
         stage = self._stage
         verdict = council.decide(stage, self._ask, self._context.emit)
         if not by_checks.verdict.ok and not verdict.impossible:
             reason = by_checks.verdict.reason + ("" if verdict.ok else f"\nThe judge adds: {verdict.reason}")
-            return Decision(verdict._replace(ok=False, reason=reason, by="checks"), by_checks.likeness)
+            return Decision(verdict._replace(ok=False, reason=reason, by="checks"), by_checks.signature)
         # A model words the same complaint anew each time. That matters only if the worker can change things elsewhere.
         elsewhere = stage.worker.acts_on_world or stage.worker.permissions == "bypass" or self._context.loop.writable
-        models = all(self._agent(judge).metered for judge in (*stage.rubrics, *stage.judges))
+        models = all(agent_for(judge, self._context, self._budget).metered for judge in (*stage.rubrics, *stage.judges))
         return Decision(verdict, "judge" if models and not elsewhere else failure_signature(verdict.reason))
 
     def _ask(self, judge: Role, *, reviewing: bool = False) -> Verdict:
-        context, agent = self._context, self._agent(judge)
-        prompt = prompts.for_judge(context.loop, self._stage, judge, context.date, self._checks, self._report)
-        prompt = self._given + prompt
-        if context.loop.knowledge:
-            from loopcron.extensions.knowledge import recall
-
-            prompt = recall.for_judge(context) + prompt
+        context = self._context
+        agent = agent_for(judge, context, self._budget)
+        prompt = prompts.for_judge(self._case, judge)
         if not agent.metered:
             context.before_spending()
             self._budget.note_unmetered()
@@ -131,7 +126,7 @@ class Gate:
             return Verdict(True, False, agent.work(f"{prompts.REVIEWER}\n\n{prompt}").note.strip())
         verdict = agent.judge(f"{prompt}\n\n{prompts.REVIEWER_BY_VERDICT}" if reviewing else prompt)
         if agent.metered and not verdict.replayed:
-            self._state.model_looked = context.clock()
+            self._state.model_looked = context.run.clock()
         return verdict._replace(reason=context.redact(verdict.reason, REASON_SIZE))
 
     def _review(self) -> None:

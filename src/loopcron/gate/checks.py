@@ -10,7 +10,7 @@ from collections.abc import Generator, Sequence
 from loopcron.errors import TRY_LATER, Blocked, Deferred
 from loopcron.events import Checked
 from loopcron.loop import Check, Stage, described, shown
-from loopcron.runtime.context import Context
+from loopcron.runtime.context import RoundContext
 from loopcron.sandbox.box import Box
 from loopcron.sandbox.choice import NoSandbox
 from loopcron.sandbox.process import ProcessResult
@@ -23,7 +23,7 @@ from loopcron.workspace import scripts
 OUTPUT_SIZE = 6_000
 
 
-def run_checks(stage: Stage, context: Context) -> list[Checked]:
+def run_checks(stage: Stage, context: RoundContext) -> list[Checked]:
     """All of them, so that one round can mend every failure."""
     results = []
     with contextlib.closing(run_commands(stage.checks, stage, context, "check", OUTPUT_SIZE)) as running:
@@ -34,7 +34,7 @@ def run_checks(stage: Stage, context: Context) -> list[Checked]:
 
 
 def run_commands(
-    checks: Sequence[Check], stage: Stage, context: Context, noun: str, size: int
+    checks: Sequence[Check], stage: Stage, context: RoundContext, noun: str, size: int
 ) -> Generator[Checked, None, None]:
     """The sandboxed ones share one throwaway view. `noun` is what messages call one, and `size` bounds its output."""
     with contextlib.ExitStack() as cleanup:
@@ -53,19 +53,22 @@ def run_commands(
                 yield checked
             except NoSandbox:
                 raise Blocked(
-                    f"The {noun} `{shown(check.run)}` would run a model's code unconfined. {context.no_sandbox()}, "
+                    f"The {noun} `{shown(check.run)}` would run a model's code unconfined. "
+                    f"{context.run.sandboxes.explain()}, "
                     'or accept that by writing it as { run = "...", sandbox = false }.'
                 ) from None
 
 
-def _box(stage: Stage, context: Context, *, sandboxed: bool) -> Box:
+def _box(stage: Stage, context: RoundContext, *, sandboxed: bool) -> Box:
     box = context.box("read", probe=False) if sandboxed else context.box("bypass", as_user=stage.worker.as_user)
     if box is None:
-        raise NoSandbox
+        raise NoSandbox("No sandbox works here.")
     return box
 
 
-def _run(check: Check, stage: Stage, box: Box, context: Context, noun: str, size: int, after_failure: bool) -> Checked:
+def _run(
+    check: Check, stage: Stage, box: Box, context: RoundContext, noun: str, size: int, after_failure: bool
+) -> Checked:
     timeout = check.timeout or context.loop.limits.timeout
     network = check.network or stage.worker.network
     result = box.run(check.run, timeout, network=network)
@@ -85,17 +88,20 @@ def _run(check: Check, stage: Stage, box: Box, context: Context, noun: str, size
     return Checked(command, ok, detail, output)
 
 
-def _predicate(code: Code, context: Context) -> Checked:
+def _predicate(code: Code, context: RoundContext) -> Checked:
     from loopcron.runtime.callbacks import holds, round_of
 
-    context.stop.check()
+    context.run.stop.check()
     ok, said = holds(code.value, round_of(context))
     return Checked(code.name, ok, "true" if ok else "false", printable(context.redact(said, OUTPUT_SIZE)))
 
 
-def _cannot_run(check: Check, result: ProcessResult, box: Box, context: Context, *, after_failure: bool) -> str | None:
+def _cannot_run(
+    check: Check, result: ProcessResult, box: Box, context: RoundContext, *, after_failure: bool
+) -> str | None:
     """The mend, if the check failed for want of a program. One that is yet to be written or built is none."""
     loop = context.loop
+    asked = "\n".join([loop.goal, *(f"{stage.goal}\n{stage.worker.prompt}" for stage in loop.stages)])
     for program in scripts.programs(check.run):
         name = re.escape(program)
         complaint = rf"(?<![\w.-]){name}'?: (?:(?:command )?not found|No such file|Permission denied)"
@@ -106,11 +112,11 @@ def _cannot_run(check: Check, result: ProcessResult, box: Box, context: Context,
         if not os.path.dirname(program):
             if not re.search(complaint, result.out):
                 continue
-            if box.confined and shutil.which(program, path=context.environ.get("PATH")):
+            if box.confined and shutil.which(program, path=context.run.environ.get("PATH")):
                 return f"The sandbox does not show {program}. Add its folder to `readable`."
             return f"Install {program}, or correct the command."
         path = (loop.workspace / os.path.expanduser(program)).resolve()
-        told = any(path.name in text for text in (loop.goal, *(stage.worker.prompt for stage in loop.stages)))
+        told = path.name in asked
         if path.is_relative_to(loop.workspace) and (told or path in loop.writable or str(path) in context.made):
             continue
         if not path.exists():
@@ -122,6 +128,6 @@ def _cannot_run(check: Check, result: ProcessResult, box: Box, context: Context,
         if result.code == 127:
             return "Install the program that it needs."
     for module in re.findall(r"python[\d.]* -m (\w+)", shown(check.run)):
-        if re.search(rf"python[\d.]*: No module named {module}$", result.out, re.M) and module not in loop.goal:
+        if re.search(rf"python[\d.]*: No module named {module}$", result.out, re.M) and module not in asked:
             return f"Install {module} for that Python, or correct the check."
     return None

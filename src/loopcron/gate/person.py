@@ -7,25 +7,29 @@ from typing import Literal
 from loopcron.agents import prompts
 from loopcron.errors import LoopcronError, Waiting
 from loopcron.events import Verdict
-from loopcron.runtime.context import Context
+from loopcron.runtime.context import RoundContext
 from loopcron.state.home import StateDir
 from loopcron.state.snapshot import Question, Snapshot
 from loopcron.util.text import clip, one_line
 from loopcron.workspace.undo_store import UndoStore
 
 
-def question(by: Literal["gate", "worker"], text: str, context: Context, state: Snapshot, evidence: str) -> Question:
+def question(
+    by: Literal["gate", "worker"], text: str, context: RoundContext, state: Snapshot, evidence: str
+) -> Question:
     """A question about the work as it stands now."""
     loop = context.loop
     without = context.scan.hidden_names() | loop.shared_names
-    files = UndoStore(context.folder).fingerprint(loop.workspace, without)
+    files = UndoStore(context.run.folder).fingerprint(loop.workspace, without)
     # The count of rounds is part of it, because a round can change ignored files, which the fingerprint leaves out.
-    subject = hashlib.sha256(ascii((loop.bar, state.attempt.stage, state.rounds_total)).encode()).hexdigest()[:16]
-    due, evidence = context.due.timestamp(), clip(evidence, 2000)
-    return Question(by, text, subject, str(loop.workspace), sorted(without), files, evidence, context.clock(), due)
+    subject = hashlib.sha256(
+        ascii((loop.definition_hash, state.attempt.stage, state.rounds_total)).encode()
+    ).hexdigest()[:16]
+    due, evidence = context.run.due.timestamp(), clip(evidence, 2000)
+    return Question(by, text, subject, str(loop.workspace), sorted(without), files, evidence, context.run.clock(), due)
 
 
-def standing(context: Context, state: Snapshot) -> Question | None:
+def standing(context: RoundContext, state: Snapshot) -> Question | None:
     """The gate's last question, if the work is still what it was about. Raises Waiting while it has no answer."""
     asked = state.question
     if asked is None or asked.by != "gate":
@@ -40,7 +44,7 @@ def standing(context: Context, state: Snapshot) -> Question | None:
 
 def waiting(asked: Question) -> Waiting:
     who = "The worker asks" if asked.by == "worker" else "The work needs your approval"
-    return Waiting(f"{who}: {one_line(asked.text, 600)} Look and answer with `loopcron approve`.")
+    return Waiting(f"{who}: {one_line(asked.text, 600)}", "Look and answer with `loopcron approve`.", "question")
 
 
 def verdict_of(answered: Question) -> Verdict:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from loopcron.loop import LoopConfig
-from loopcron.redact.redactor import looks_secret
+from loopcron.redact.shapes import leaks, looks_secret
 from loopcron.state.files import plain
 
 _COMMANDS = ("command", "run", "setup")
@@ -31,6 +31,11 @@ def of(loop: LoopConfig) -> Iterator[tuple[str, str]]:
                 telling = re.search(r"\d", value) and not re.search(r"^\.?/|\.[a-z]{2,4}$", value)
                 if telling and _names_a_secret(option or name):
                     yield key, value
+
+
+def recognised(loop: LoopConfig) -> Iterator[tuple[str, str]]:
+    """What `lint` would call a secret, in any of its texts: the goal, a prompt, a command or a charter."""
+    return ((key, leak.value) for key, text in _texts("", plain(loop)) for leak in leaks(text))
 
 
 def _names_a_secret(name: str) -> bool:

@@ -8,21 +8,15 @@ import os
 import re
 from collections.abc import Callable, Iterable, Mapping
 
+from loopcron.loop import LoopConfig
+from loopcron.redact import inline
+from loopcron.redact.shapes import looks_secret
+from loopcron.sandbox.visible import PASSED
 from loopcron.util.text import printable
 
 MARK = "[secret:"
 MODEL_KEYS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
 
-_SECRET_NAME = (
-    r"keys?(?![a-z])|token(?!iz)|secret|passw|passphrase|credential|webhook|custom_headers"
-    r"|[_.-](?:pass|pwd?|pat|pin|dsn|auth|salt|cookie)(?:[_.-]|$)"
-)
-_ABOUT_A_SECRET = (
-    *("file", "path", "dir", "name", "type", "mode", "limit", "ttl", "sock", "model", "backend", "header", "provider"),
-    *("method", "strategy", "scheme", "algorithm", "hasher", "prefix", "length", "timeout", "expiry", "expires_in"),
-    *("domain", "host", "port", "region", "issuer"),
-)
-"""Endings of names such as TOKEN_FILE, whose value is no secret itself."""
 _A_PLACE = r"(?:PATH|_HOME|_MODULE|_TOOLCHAIN)$"
 """Variables that tell a tool where to look, with values that the project's own files spell out."""
 _ASSIGNMENT = r"""[\s#]*(?:export\s+|-\s+)?["']?([\w.-]+)["']?\s*[=:]\s*(?:"([^"]*)"|'([^']*)'|(.*?)(?:\s+#.*)?$)"""
@@ -45,16 +39,20 @@ _MAX_FILE = 200_000
 _MOST_VALUES = 50_000
 
 
-def looks_secret(name: str) -> bool:
-    words = f"_{name.lower()}"
-    if name == "PWD" or not re.search(_SECRET_NAME, words):
-        return False
-    counts = any(word in words for word in ("_max_", "_min_", "_num_"))
-    return not counts and not any(words.endswith(f"_{ending}") for ending in _ABOUT_A_SECRET)
+def private_variables(loop: LoopConfig) -> list[str]:
+    """Those that loopcron itself uses for this loop. No command gets one unless the loop's `env` names it."""
+    return [
+        *_model_keys(loop),
+        *(name for name in (*loop.notify.variables, *loop.server_variables) if name not in PASSED),
+    ]
+
+
+def _model_keys(loop: LoopConfig) -> list[str]:
+    return [*MODEL_KEYS, *(role.api_key_env for role in loop.roles if role.api_key_env)]
 
 
 class Redactor:
-    """Replaces known secrets with a marker that names them. Each name's first catch is reported."""
+    """Replaces known secrets with a marker that names them. `caught` is told the first time that each is found."""
 
     def __init__(self, caught: Callable[[str], None] = lambda name: None, *, values_only: bool = False) -> None:
         """With `values_only`, a setting's whole line is no secret; only its value may be."""
@@ -99,6 +97,27 @@ class Redactor:
             self._reported.add(name)
             self._caught(name)
         return f"{MARK}{name}]"
+
+    @classmethod
+    def for_loop(cls, loop: LoopConfig, environ: Mapping[str, str], *, values_only: bool = False) -> "Redactor":
+        """It has yet to learn the workspace's hidden files, which `WorkspaceScan.teach` does."""
+        redactor = cls(values_only=values_only)
+        redactor.learn_loop(loop, environ)
+        return redactor
+
+    def learn_loop(self, loop: LoopConfig, environ: Mapping[str, str]) -> None:
+        """The secrets in its variables, in its addresses, and in its own text."""
+        servers = [name for name in loop.server_variables if name not in PASSED]
+        self.learn_variables(environ, (*loop.env, *_model_keys(loop), *servers))
+        self.learn_values(inline.of(loop))
+        self.learn_values(inline.recognised(loop))
+        sent = [name for server in loop.servers if server.url for name in server.variables]
+        for name in (*loop.notify.variables, *sent):
+            if name not in PASSED:
+                self.learn_address(name, environ.get(name, ""))
+        for address in loop.notify.addresses:
+            if "://" in address:
+                self.learn_address("notify", address)
 
     def learn_variables(self, environ: Mapping[str, str], named: Iterable[str]) -> None:
         """Variables with a secret's name, the long values among those that the loop names, and passwords in any."""

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
 
 from loopcron import events
+from loopcron.outcomes import verdict_word
 from loopcron.report.receipt import Receipt, ReceiptCall, ReceiptRound
 from loopcron.util.text import count, dollars
 from loopcron.util.times import duration
@@ -38,7 +39,7 @@ def summary(receipt: Receipt) -> list[Item]:
     last_verdict = any(each.verdict for each in receipt.rounds)
     items = [
         Item("outcome", line.word + work, tone=tone),
-        Item("reason", line.reason.partition(" Last verdict: ")[0] if last_verdict else line.reason),
+        Item("reason", receipt.why.brief() if last_verdict and receipt.why else line.reason),
         Item("started", f"{line.started:%Y-%m-%d %H:%M:%S %z}{took}{due}"),
         Item("cost", "\n".join(_cost(receipt))),
         Item("limits", _limits(receipt.limits) if receipt.limits else ""),
@@ -113,7 +114,7 @@ def _by(who: str) -> str:
 
 
 def _verdict(label: str, given: events.Voted | events.Judged, before: str, after: str = "") -> Item:
-    word = "ok" if given.ok else "impossible" if given.impossible else "not yet"
+    word = verdict_word(ok=given.ok, impossible=given.impossible)
     text = f"{before}{word}{after}{' (replayed)' if given.replayed else ''}. {given.reason}"
     return Item(label, text.strip(), tone="good" if given.ok else "bad")
 

@@ -4,14 +4,16 @@ from collections.abc import Iterable, Iterator
 from datetime import date, datetime
 from typing import Any, Literal, NamedTuple
 
+from loopcron.outcomes import HELD, POSTPONED, UNMET
+from loopcron.state import migrations
 from loopcron.util.text import count, dollars
 
 Mark = Literal["worked", "held", "recovered", "failed", "waiting", "missed", "skipped", "running", "note"]
 
 _MARKS: dict[str, Mark] = {
-    **dict.fromkeys(("error", "impossible", "budget", "rounds", "stalled", "crash"), "failed"),
-    **dict.fromkeys(("waiting", "blocked"), "waiting"),
-    **dict.fromkeys(("busy", "deferred", "yielded", "cancelled", "skipped", "paused"), "skipped"),
+    **dict.fromkeys((*UNMET, "impossible", "crash"), "failed"),
+    **dict.fromkeys(HELD, "waiting"),
+    **dict.fromkeys((*POSTPONED, "skipped", "paused"), "skipped"),
     "missed": "missed",
     "running": "running",
 }
@@ -42,6 +44,10 @@ class Line(NamedTuple):
     times: int = 0
     """How many due times, or summed runs, it stands for."""
     at_least: bool = False
+    cause: str | None = None
+    """What ended a run: an `outcomes.Cause`."""
+    unmet: bool = False
+    """An entry ended with its goal unmet."""
 
     @property
     def word(self) -> str:
@@ -59,7 +65,7 @@ class Line(NamedTuple):
     def mark(self) -> Mark:
         if self.outcome == "met":
             return "worked" if self.rounds else "held"
-        if self.kind == "ended" and "unmet" in self.reason:
+        if self.unmet:
             return "failed"
         return _MARKS.get(self.word, "note")
 
@@ -100,11 +106,12 @@ def typed(records: Iterable[dict[str, Any]]) -> Iterator[Line]:
     for record in records:
         try:
             yield _line(record)
-        except (KeyError, TypeError, ValueError, OverflowError):
+        except (KeyError, TypeError, ValueError, OverflowError, AttributeError):
             continue
 
 
 def _line(record: dict[str, Any]) -> Line:
+    migrations.upgrade_line(record)
     get, kind = record.get, str(record["kind"])
     metered = _amount(get("metered_usd", 0))
     usd = get("usd", metered)
@@ -130,6 +137,8 @@ def _line(record: dict[str, Any]) -> Line:
         not_before=_instant(later) if (later := get("not_before")) else None,
         times=int(get("count", 0)),
         at_least=bool(get("at_least")),
+        cause=str(record["cause"]) if kind == "run" else None,
+        unmet=bool(get("unmet")),
     )
 
 

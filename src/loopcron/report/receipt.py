@@ -7,9 +7,10 @@ from typing import Any, NamedTuple, cast
 from loopcron import events
 from loopcron.errors import LoopcronError
 from loopcron.events import Event
+from loopcron.outcomes import Cause, Explanation
 from loopcron.report.chores import Chore
 from loopcron.report.lines import Line
-from loopcron.state import definitions, files, history
+from loopcron.state import definitions, files, history, migrations
 
 _KINDS = {name: kind for kind, name in events.TYPES.items()}
 _OPENS_A_GATE = (events.Checked, events.ToolUsed, events.ToolAnswered, events.Voted, events.Judged)
@@ -44,6 +45,7 @@ class ReceiptRound:
     actions: list[ReceiptCall] = field(default_factory=list)
     note: str = ""
     cut: str | None = None
+    cut_by: Cause = "other"
     changes: list[str] | None = None
     checks: list[events.Checked] = field(default_factory=list)
     evidence: list[ReceiptCall] = field(default_factory=list)
@@ -73,6 +75,8 @@ class Receipt(NamedTuple):
     definitions: dict[str, dict[str, Any] | None]
     """By hash, in the order in which the run had them."""
     pruned: bool
+    why: Explanation | None = None
+    """From the run's log."""
 
     @property
     def limits(self) -> dict[str, Any] | None:
@@ -116,6 +120,7 @@ def row_json(chore: Chore, line: Line) -> dict[str, Any]:
 def event_from(record: dict[str, Any]) -> Event | None:
     """None if it is damaged."""
     try:
+        migrations.upgrade_line(record)
         return cast(Event, files.decoder(_KINDS[record["type"]])(record))
     except (KeyError, TypeError, AttributeError):
         return None
@@ -137,12 +142,10 @@ def receipt_of(chore: Chore, line: Line) -> Receipt:
     log = chore.log(line.run)
     logged = [event for record in (history.lines(log) if log else ()) if (event := event_from(record))]
     hashes = [event.hash for event in logged if isinstance(event, events.Defined)] or filter(None, [line.definition])
-    reason = next((event.reason for event in logged if isinstance(event, events.Exit)), line.reason)
-    rounds = list(_rounds(logged))
+    why = next((event.why.mapped(chore.named) for event in logged if isinstance(event, events.Exit)), None)
+    line = line._replace(reason=why.full() if why else chore.named(line.reason))
     defined = {digest: definitions.load(chore.state, digest) for digest in hashes}
-    return Receipt(
-        chore, line._replace(reason=chore.named(reason)), rounds, _usage(logged), defined, pruned=log is None
-    )
+    return Receipt(chore, line, list(_rounds(logged)), _usage(logged), defined, log is None, why)
 
 
 def _rounds(logged: list[Event]) -> Iterator[ReceiptRound]:
@@ -173,7 +176,8 @@ def _file(event: Event, into: ReceiptRound) -> None:
                 calls.append(call := asked)
             call.failed, call.result = event.failed, event.result
         case events.HandedOff():
-            into.note, into.cut, into.changes = event.note, event.cut, event.changes
+            into.note, into.changes = event.note, event.changes
+            into.cut, into.cut_by = event.cut, event.cut_by
         case events.Checked():
             into.checks.append(event)
         case events.Voted():

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 
 from loopcron.errors import LoopcronError
 from loopcron.loop import Role, Stage
-from loopcron.runtime.context import Context
+from loopcron.runtime.context import RoundContext
 from loopcron.util.pycode import Code
 
 T = TypeVar("T")
@@ -30,11 +30,10 @@ class Round(NamedTuple):
     """Raises if the run is to end. Code that takes long should call it now and then."""
 
 
-def round_of(context: Context) -> Round:
-    workspace, notes = context.loop.workspace, tuple(context.notes)
-    return Round(
-        context.round, context.stage, context.date, context.due, workspace, notes, context.feedback, context.stop.check
-    )
+def round_of(context: RoundContext) -> Round:
+    run, workspace = context.run, context.loop.workspace
+    notes = tuple(context.notes)
+    return Round(context.number, context.stage, run.date, run.due, workspace, notes, context.feedback, run.stop.check)
 
 
 def call(name: str, function: Callable[..., T], *arguments: Any) -> T:
@@ -78,7 +77,7 @@ def described(problem: BaseException) -> str:
     return f"{type(problem).__name__}: {problem} ({frame.filename}, line {frame.lineno})"
 
 
-def with_prompts(stage: Stage, context: Context) -> Stage:
+def with_prompts(stage: Stage, context: RoundContext) -> Stage:
     """`stage`, with each prompt that is a function replaced by what it says now."""
 
     def told(role: Role) -> Role:

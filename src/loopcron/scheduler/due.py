@@ -4,9 +4,9 @@ from itertools import islice, takewhile
 from typing import NamedTuple
 
 from loopcron.entry import Entry
-from loopcron.errors import Outcome
+from loopcron.outcomes import Outcome
 from loopcron.scheduler import schedule
-from loopcron.state.snapshot import Progress, Snapshot
+from loopcron.state.snapshot import EntryEnd, Progress, Snapshot
 from loopcron.util.text import count
 from loopcron.util.times import DAY, HOUR, MINUTE, zone_named
 
@@ -74,13 +74,17 @@ def out_of_runs(entry: Entry, progress: Progress) -> bool:
     return entry.max_runs is not None and progress.runs >= entry.max_runs
 
 
-def ending(entry: Entry, progress: Progress, settled: Outcome | None = None) -> str | None:
+def ending(entry: Entry, progress: Progress, settled: Outcome | None = None) -> EntryEnd | None:
     """Why the entry is over, if it is. `settled` is the outcome of a run that has just settled the loop."""
     if settled and entry.until == "settled":
-        return f"settled: {settled}"
+        return EntryEnd(f"settled: {settled}", settled=True)
     if entry.max_runs and out_of_runs(entry, progress):
-        return f"used its {count(entry.max_runs, 'run')}" + ("" if settled == "met" else " with the goal unmet")
+        return ended_by(f"used its {count(entry.max_runs, 'run')}", unmet=settled != "met")
     return None
+
+
+def ended_by(limit: str, *, unmet: bool) -> EntryEnd:
+    return EntryEnd(f"{limit} with the goal unmet" if unmet else limit, unmet=unmet)
 
 
 def note_quiet(entry: Entry, state: Snapshot, now: float) -> None:

@@ -9,19 +9,20 @@ from collections.abc import Callable
 from pathlib import Path
 
 from loopcron import config
-from loopcron.alerts.dedup import NOT_NEWS
 from loopcron.alerts.notifier import LoopAccess, Notifier
 from loopcron.engine import cursor, runner
+from loopcron.engine.cursor import Occurrence
 from loopcron.engine.rounds import RunOptions
 from loopcron.entry import Entry, Pause
 from loopcron.errors import Blocked, Unreachable
 from loopcron.events import Emit, Exit
 from loopcron.loop import LoopConfig
-from loopcron.runtime.context import Context
+from loopcron.outcomes import POSTPONED, SETTLED, Explanation
+from loopcron.runtime.context import RoundContext
 from loopcron.scheduler import due
 from loopcron.state import entries, history, owner, snapshot
 from loopcron.state.home import StateDir
-from loopcron.state.snapshot import Progress, Snapshot
+from loopcron.state.snapshot import EntryEnd, Progress, Snapshot
 from loopcron.util.stop import Stop
 from loopcron.util.text import count
 from loopcron.util.times import DAY, iso, local, zone_named
@@ -96,7 +97,7 @@ class Firing:
         if due_at == plan.due:
             return self._run(due_at, plan)
         exit = self._run(due_at, None)
-        self._more_due = plan.due is not None and not progress.ending and not cursor.stayed_due(state)
+        self._more_due = plan.due is not None and not progress.ending and not cursor.will_retry(state)
         return exit
 
     # Catching up with what happened since the last firing
@@ -136,7 +137,7 @@ class Firing:
         if self._misses_are_news(plan, now):
             latest, last = local(plan.missed[-1], self._zone), self._state.last
             message = f"The due time {latest:%a %Y-%m-%d %H:%M} is too long ago to make up: {reason}."
-            cause = f" {last.reason}" if last and last.outcome == "deferred" else ""
+            cause = f" {last.why.full()}" if last and last.outcome == "deferred" else ""
             self._notifier.trouble("missed", message + cause, like="")
         if now > progress.handled + DAY:
             progress.before_jump = progress.handled
@@ -147,13 +148,13 @@ class Firing:
         last = self._state.last
         if last and last.started < due_at <= last.ended:
             return "an earlier run was still going"
-        if last and last.ended >= due_at and cursor.stayed_due(self._state):
+        if last and last.ended >= due_at and cursor.will_retry(self._state):
             return f"its run ended {last.outcome}"
         return "the machine was asleep or off, or the run was killed"
 
     def _misses_are_news(self, plan: due.Plan, now: float) -> bool:
         state = self._state
-        if state.last and state.last.outcome not in NOT_NEWS and cursor.stayed_due(state):
+        if state.last and state.last.outcome not in POSTPONED and cursor.will_retry(state):
             return False  # the user has been told what is in the way
         # With frequent due times there is always a newer one to try, so being stuck has to be news by itself.
         stuck = state.stuck_since is not None and now - state.stuck_since > DAY
@@ -178,7 +179,7 @@ class Firing:
         environ = self._take_variables()
         # An entry that stays only for a person's answer still judges at each due time, but buys no new work.
         gate_only = due.out_of_runs(self._entry, self._progress) and self._progress.answered_for is None
-        options = RunOptions(max_rounds=0 if gate_only else None, until=self._entry.until)
+        options = RunOptions(max_rounds=0 if gate_only else None, firing=Occurrence(due_at, self._entry.until))
         told: Exit | None = None
 
         def load() -> LoopConfig:
@@ -186,7 +187,7 @@ class Firing:
             self._notifier.loaded(loop)
             return loop
 
-        def close(exit: Exit, context: Context | None) -> None:
+        def close(exit: Exit, context: RoundContext | None) -> None:
             nonlocal told
             self._close(exit, due_at, plan, gate_only=gate_only)
             self._notifier.ran(exit, self._state, context)
@@ -212,7 +213,7 @@ class Firing:
         held = entries.pause_of(self._folder).holds_worker
         progress.note_waiting(held or exit.outcome == "waiting", now)
         given_up = self._stop.by_person if exit.outcome == "cancelled" else gate_only and exit.outcome == "yielded"
-        done = given_up or not cursor.stayed_due(state)
+        done = given_up or not cursor.will_retry(state)
         if done or exit.outcome == "waiting":
             progress.answered_for = None
         if done:
@@ -220,7 +221,7 @@ class Firing:
                 progress.runs += 1
             if plan:
                 progress.handled, progress.upcoming = due_at, plan.upcoming
-            settled = exit.outcome if exit.outcome in cursor.SETTLED and not held else None
+            settled = exit.outcome if exit.outcome in SETTLED and not held else None
             progress.ending = due.ending(self._entry, progress, settled)
         due.note_quiet(self._entry, state, now)
 
@@ -232,7 +233,7 @@ class Firing:
         self._state.died = 0
         self._progress.note_waiting(True, now)
         self._save()
-        exit = Exit("error", message)
+        exit = Exit.of("error", Explanation(message))
         self._emit(exit)
         return exit
 
@@ -246,15 +247,16 @@ class Firing:
             self._notifier.trouble("clock", f"{doubt} If it still does tomorrow, the entry is removed.")
             progress.lapsed = now
         elif doubted_for is None or doubted_for >= DAY:
-            progress.ending = "expired" + (" with the goal unmet" if self._entry.until == "settled" else "")
+            progress.ending = due.ended_by("expired", unmet=self._entry.until == "settled")
         self._save()
 
-    def _end(self, why: str) -> None:
-        self._notifier.ending(why)
+    def _end(self, end: EntryEnd) -> None:
+        self._notifier.ending(end)
         self._notifier.send()
         if not self._notifier.lingers:
-            history.record(self._folder, {"kind": "ended", "started": iso(self._clock(), self._zone), "reason": why})
-            self._remove(why)
+            now = iso(self._clock(), self._zone)
+            history.record(self._folder, {"kind": "ended", "started": now, "reason": end.text, "unmet": end.unmet})
+            self._remove(end.text)
 
     def _remove(self, why: str) -> None:
         from loopcron.scheduler import removal

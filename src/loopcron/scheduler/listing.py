@@ -11,6 +11,7 @@ from loopcron.alerts import outbox
 from loopcron.entry import Entry, Pause
 from loopcron.errors import LoopcronError
 from loopcron.loop import name_of
+from loopcron.outcomes import POSTPONED
 from loopcron.scheduler import due, schedule
 from loopcron.state import entries, owner, remote, snapshot
 from loopcron.state.home import StateDir
@@ -23,7 +24,7 @@ State = Literal[
 ]
 Finding = tuple[State, str | None]
 Held = set[str] | LoopcronError
-_UNTROUBLED = ("met", "deferred", "busy", "yielded", "cancelled")
+_UNTROUBLED = ("met", *POSTPONED)
 
 
 class EntryRow(NamedTuple):
@@ -194,13 +195,14 @@ def _health(facts: _Facts) -> Finding:
     else:
         running = holder is not None
     if facts.progress.ending:
-        return "waiting", f"It is over ({facts.progress.ending}), and removes itself once its last messages are out."
+        why = facts.progress.ending.text
+        return "waiting", f"It is over ({why}), and removes itself once its last messages are out."
     explained = running or (last and last.outcome in ("waiting", "blocked"))
     if not explained and facts.due_after(facts.progress.handled) < facts.now - HOUR - due.GRACE:
-        why = last.reason if last and last.outcome == "deferred" else f"Is {entry.backend} running?"
+        why = last.why.full() if last and last.outcome == "deferred" else f"Is {entry.backend} running?"
         return "overdue", f"A due time passed over an hour ago and has not been handled. {why}"
     if last and last.outcome not in _UNTROUBLED:
-        return "waiting" if last.outcome == "waiting" else "failing", one_line(outbox.cause_first(last.reason), 400)
+        return "waiting" if last.outcome == "waiting" else "failing", one_line(last.why.verdict_first(), 400)
     if facts.trouble and not facts.trouble.fixed_by(last):  # a miss, say, or a failure before any run began
         return "waiting" if facts.trouble.kind == "waiting" else "failing", facts.trouble.headline
     return ("failing", facts.unsent) if facts.unsent else ("ok", None)

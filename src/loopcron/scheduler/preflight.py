@@ -1,6 +1,5 @@
 """Trying what a firing will need, before anything is installed or spent."""
 
-import contextlib
 import os
 import subprocess
 from collections.abc import Iterable, Mapping
@@ -11,11 +10,11 @@ from loopcron.backend import Preflight
 from loopcron.entry import Entry
 from loopcron.errors import Blocked, Deferred
 from loopcron.events import Checked, Event, Notice
-from loopcron.extensions import mcp, sources
+from loopcron.extensions import Extensions, workspace_provider
 from loopcron.gate.checks import run_checks
 from loopcron.loop import LoopConfig, Role
 from loopcron.runtime.budget import Budget
-from loopcron.runtime.context import Context
+from loopcron.runtime.context import RunContext
 from loopcron.scheduler.variables import bare
 from loopcron.state import snapshot
 from loopcron.state.home import StateDir
@@ -28,8 +27,8 @@ def require_agents(
     loop: LoopConfig, roles: Iterable[Role], folder: StateDir, variables: Mapping[str, str], due: datetime
 ) -> None:
     """Raise if one of `roles` lacks a key, a price or a program."""
-    context = Context(loop, folder, variables, due, stop=Stop())
-    budget = Budget(snapshot.load(folder), loop.limits, lambda: None, context.clock)
+    context = RunContext.create(folder, variables, due).context_for(loop)
+    budget = Budget(snapshot.load(folder), loop.limits, lambda: None, context.run.clock)
     for role in roles:
         agent_for(role, context, budget).ready()
 
@@ -57,32 +56,26 @@ def preflight(loop: LoopConfig, folder: StateDir, variables: Mapping[str, str], 
         elif isinstance(event, Notice):
             warnings.append(event.text)
 
-    context = Context(loop, folder, variables, due, stop=stop, emit=collect, trial=True)
-    context.made = snapshot.load(folder).made
+    run = RunContext.create(folder, variables, due, stop=stop, emit=collect, trial=True)
+    extensions = Extensions()
+    checkout = extensions.attach(run.context_for(loop))
     guard.review_others(folder, loop)
-    with _workspace(context), context.cleanup:
-        if loop.servers:
-            warnings += mcp.preflight(context)
+    with workspace_provider(checkout).trial(checkout) as inside, run.cleanup:
+        context = extensions.attach(inside)._replace(made=snapshot.load(folder).made)
         for stage in loop.stages:
             try:
                 run_checks(stage, context)
-                if loop.context:
-                    sources.section(stage, context)
+                for extension in context.extensions:
+                    extension.preflight(context, stage)
             except Deferred as later:
                 warnings.append(str(later))
         for role in loop.roles:
             if box := context.box(role.permissions):
                 box.close()
             elif role.agent == "command":
-                raise Blocked(f"{context.no_sandbox()}, or drop `permissions` so that the command runs as you.")
+                raise Blocked(
+                    f"{context.run.sandboxes.explain()}, or drop `permissions` so that the command runs as you."
+                )
             else:
-                warnings.append(f"The agents will have no shell. {context.no_sandbox()}.")
+                warnings.append(f"The agents will have no shell. {context.run.sandboxes.explain()}.")
     return Preflight(results, list(dict.fromkeys(warnings)))
-
-
-def _workspace(context: Context) -> contextlib.AbstractContextManager[None]:
-    if not context.loop.git:
-        return contextlib.nullcontext()
-    from loopcron.extensions.git import preflight
-
-    return preflight.in_worktree(context)

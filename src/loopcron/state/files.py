@@ -1,4 +1,4 @@
-"""Versioned JSON files that are replaced whole or not at all."""
+"""Versioned JSON files that are replaced whole or not at all. `migrations.py` upgrades those of older releases."""
 
 import contextlib
 import json
@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any, Literal, TypeVar, Union, cast, get_args, get_origin
 
 from loopcron.errors import LoopcronError
+from loopcron.state import migrations
 
-VERSION = 1
 DRAFT = ".loopcron-new"
 """Ends the name of a file while it is being written."""
 T = TypeVar("T")
@@ -69,15 +69,17 @@ def patiently(action: Callable[[], T]) -> T:
 
 
 def save(path: Path, record: object, *, sync: bool = True) -> None:
-    replace(path, json.dumps({"version": VERSION, **plain(record)}, separators=(",", ":")).encode(), sync=sync)
+    values = {"version": migrations.current_version(type(record)), **plain(record)}
+    replace(path, json.dumps(values, separators=(",", ":")).encode(), sync=sync)
 
 
 def load(path: Path, kind: type[T], fix: str = "Move it away to start afresh.") -> T | None:
     """None if there is no such file. One that cannot be read is reported and left as it is."""
     try:
         data = json.loads(patiently(path.read_bytes))
-        if data["version"] > VERSION:
+        if data["version"] > migrations.current_version(kind):
             raise LoopcronError(f"{path} was written by a newer loopcron, and was left as it is. Upgrade loopcron.")
+        migrations.upgrade(kind, data)
         record: T = decoder(cast(Any, kind))(data)
     except FileNotFoundError:
         return None

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from loopcron.entry import Entry
-from loopcron.errors import Outcome
+from loopcron.outcomes import Cutoff, Explanation, Outcome
 from loopcron.state import files
 from loopcron.state.home import StateDir
 from loopcron.util.times import DAY, MINUTE
@@ -17,7 +17,8 @@ _BUCKET = 10 * MINUTE
 class Attempt:
     """One try at making the goal hold: the cursor, and how much of the allowance is used."""
 
-    bar: str = ""
+    definition_hash: str = ""
+    """Of the goal, prompts and checks that the attempt is for."""
     date: str = ""
     stage: int = 0
     phase: Literal["gate", "work"] = "gate"
@@ -52,7 +53,7 @@ class RoundReport(NamedTuple):
 
     date: str
     note: str
-    cut: str | None
+    cut: Cutoff | None
     changes: list[str]
     changed: int
     pending: bool = True
@@ -69,7 +70,7 @@ class Question(NamedTuple):
     by: Literal["gate", "worker"]
     text: str
     subject: str
-    """A hash of the bar, the stage and the round."""
+    """A hash of the loop's definition, the stage and the round."""
     workspace: str
     without: list[str]
     files: str
@@ -99,9 +100,16 @@ class LastRun(NamedTuple):
     started: float
     ended: float
     outcome: Outcome
-    reason: str
+    why: Explanation
     rounds: int
     usd: float | None
+
+
+class EntryEnd(NamedTuple):
+    text: str
+    """Completes the sentence "The entry ...", as in "used its 3 runs"."""
+    settled: bool = False
+    unmet: bool = False
 
 
 @dataclass(repr=False, eq=False)
@@ -127,7 +135,7 @@ class Progress:
     """A due time whose run waited for a person, who has answered. It goes on at the next wake, however late."""
     lapsed: float | None = None
     """When the clock first showed the expiry as long past."""
-    ending: str | None = None
+    ending: EntryEnd | None = None
     """Why the entry is over. It may stay a few more wakes, to send its last messages."""
 
     def note_waiting(self, waiting: bool, now: float) -> None:

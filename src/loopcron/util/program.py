@@ -6,7 +6,8 @@ import signal
 import sys
 from collections.abc import Callable
 
-from loopcron.errors import EXIT_CODES, explain
+from loopcron.errors import explain
+from loopcron.outcomes import EXIT_CODES
 from loopcron.util.stop import Stop
 
 

@@ -8,8 +8,9 @@ from datetime import datetime
 import pytest
 
 from loopcron.compat.looper.prompts import ruling_from
-from loopcron.errors import EXIT_CODES, LoopcronError
+from loopcron.errors import LoopcronError
 from loopcron.events import Judged, Notice
+from loopcron.outcomes import EXIT_CODES
 from support.world import until
 
 SECRET = "the gate code is otter"

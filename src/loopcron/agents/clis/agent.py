@@ -42,7 +42,7 @@ class CliAgent(ToolAgent):
         return self._account.cli().prices().worst(40_000, 4_000)
 
     def work(self, prompt: str) -> Handoff:
-        with self._toolbox("worker") as toolbox, open(self._context.folder / CALLS_FILE, "ab", buffering=0) as log:
+        with self._toolbox("worker") as toolbox, open(self._context.run.folder / CALLS_FILE, "ab", buffering=0) as log:
             replies, calls = self._budget.replies, 0
 
             def record(tool: str, arguments: object, outcome: ToolResult, _: Observation | None) -> None:
@@ -60,7 +60,7 @@ class CliAgent(ToolAgent):
     def _ask(self, system: str, prompt: str, toolbox: Toolbox, question: str) -> Verdict:
         context, role = self._context, self._role
         context.before_spending()
-        evidence.forget(context.folder, role)
+        evidence.forget(context.run.folder, role)
         seen: list[Observation | None] = []
         spent_before = self._budget.run_usd
 
@@ -71,18 +71,18 @@ class CliAgent(ToolAgent):
         try:
             verdict = verdict_from(ended.answer)
         except ValueError as problem:
-            why = ended.cut or f"its answer could not be read ({problem})"
-            raise LoopcronError(f"The judge gave no verdict: {why}. The next run asks again.") from None
+            why = ended.cut.text if ended.cut else f"its answer could not be read ({problem})"
+            raise LoopcronError(f"The judge gave no verdict: {why}.", "The next run asks again.", "agent") from None
         verdict = verdict._replace(reason=context.redact(verdict.reason))
         if None not in seen:
             usd = round(self._budget.run_usd - spent_before, 9)
-            evidence.record(context.folder, role, Evidence(question, [*filter(None, seen)], verdict, usd))
+            evidence.record(context.run.folder, role, Evidence(question, [*filter(None, seen)], verdict, usd))
         return verdict
 
     def _run(self, who: Who, system: str, prompt: str, toolbox: Toolbox, record: Record) -> Ended:
         context, limits = self._context, self._context.loop.limits
         # Not a temporary folder: a CLI looks for settings in the folders above its own, and anyone can write to /tmp.
-        folder = context.folder / "cli"
+        folder = context.run.folder / "cli"
         remove_tree(folder)
         cli = self._account.cli(self._source, private(folder / "home"))
         tools = [tool for tool in toolbox.definitions if "input_schema" in tool and tool["name"] != VERDICT.name]
@@ -115,19 +115,19 @@ class CliAgent(ToolAgent):
     @cached_property
     def _account(self) -> Account:
         context, loop = self._context, self._context.loop
-        account = Account(self._role, context.environ, (loop.workspace, *loop.writable), context.stop)
+        account = Account(self._role, context.run.environ, (loop.workspace, *loop.writable), context.run.stop)
         account.require_hidden((loop.workspace, *loop.writable, *loop.readable))
         return account
 
     @cached_property
     def _kept(self) -> dict[str, str] | None:
-        return entries.variables(self._context.folder)
+        return entries.variables(self._context.run.folder)
 
     @property
     def _fixed(self) -> str | None:
         """A manual run of a scheduled loop bills what its firings do."""
         name = billing_variable(self._role.agent)
-        return self._context.environ.get(name) or (self._kept or {}).get(name)
+        return self._context.run.environ.get(name) or (self._kept or {}).get(name)
 
     @cached_property
     def _source(self) -> str:

@@ -3,12 +3,12 @@
 import json
 from collections.abc import Iterator, Mapping
 
-from loopcron.agents import OUT_OF_MONEY
 from loopcron.agents.clis.cli import SERVER, Ask, Cli, Job, Json, Login, Signs
 from loopcron.agents.clis.reports import Billed, Browsed, Ended, Report, Retrying, Said
 from loopcron.agents.prices import Prices
 from loopcron.errors import Blocked
 from loopcron.loop import JUDGE_MODEL, WORKER_MODEL, Role
+from loopcron.outcomes import OUT_OF_BUDGET, Cutoff
 from loopcron.redact.redactor import MODEL_KEYS
 from loopcron.util.text import one_line, some
 
@@ -20,9 +20,9 @@ _OFF = (
     "ENVIRONMENT_INFO",  # it would name the empty folder as the place to work in
 )
 _CUTS = {
-    "error_max_turns": "it used all its steps",
-    "error_max_budget_usd": OUT_OF_MONEY,
-    "error_max_structured_output_retries": "its verdicts could not be read",
+    "error_max_turns": Cutoff("it used all its steps", "steps"),
+    "error_max_budget_usd": OUT_OF_BUDGET,
+    "error_max_structured_output_retries": Cutoff("its verdicts could not be read"),
 }
 _LENT = f"mcp__{SERVER}"
 
@@ -135,11 +135,11 @@ class Claude(Cli):
         if result.get("subtype") in _CUTS:
             return Ended(cut=_CUTS[result["subtype"]])
         if result.get("terminal_reason") == "prompt_too_long":
-            return Ended(cut="its context window was full")
+            return Ended(cut=Cutoff("its context window was full"))
         if result.get("stop_reason") == "refusal":
-            return Ended(cut="the model refused the task")
+            return Ended(cut=Cutoff("the model refused the task"))
         if self._fault == "max_output_tokens" and result.get("is_error"):
-            return Ended(cut="its replies kept hitting the output limit")
+            return Ended(cut=Cutoff("its replies kept hitting the output limit"))
         if result.get("is_error") or result.get("subtype") != "success":  # a failed API call is a "success" too
             codes = f"{self._fault}, status {result.get('api_error_status')}"
             return Ended(error=self.failure(said, codes=codes, resets=self._resets))

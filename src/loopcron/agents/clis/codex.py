@@ -15,6 +15,7 @@ from loopcron.agents.clis.reports import Billed, Browsed, Ended, Report, Retryin
 from loopcron.agents.prices import Prices, input_tokens
 from loopcron.errors import Blocked
 from loopcron.loop import Role
+from loopcron.outcomes import Cutoff
 from loopcron.util.text import one_line
 
 _FEATURES_OFF = (
@@ -195,7 +196,7 @@ class Codex(Cli):
                     yield self._bill(rest)
                 yield Ended(self._said, _parsed(self._said))
             case {"type": "turn.failed", "error": {"message": str(said)}} if "context window" in said:
-                yield Ended(cut="its context window was full")
+                yield Ended(cut=Cutoff("its context window was full"))
             case {"type": "turn.failed", "error": {"message": str(said)}}:
                 yield Ended(error=self.failure(said, resets=reset_time(said, time.time())))
 

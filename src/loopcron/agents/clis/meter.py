@@ -2,11 +2,10 @@
 
 from loopcron.agents.clis.cli import Json
 from loopcron.agents.prices import Prices, input_tokens
-from loopcron.errors import OutOfBudget
 from loopcron.events import Spent, Who
 from loopcron.loop import Role
 from loopcron.runtime.budget import Budget
-from loopcron.runtime.context import Context
+from loopcron.runtime.context import RoundContext
 
 _FRAMING = 4_000
 """Tokens that a CLI adds to a request."""
@@ -18,14 +17,14 @@ _SHARE_OF_A_REPLY = 0.25
 class Meter:
     """Until it is closed, the next call's worst case stands reserved on disk, so a kill charges that."""
 
-    def __init__(self, who: Who, role: Role, context: Context, budget: Budget, prices: Prices, size: int) -> None:
+    def __init__(self, who: Who, role: Role, context: RoundContext, budget: Budget, prices: Prices, size: int) -> None:
         self._who, self._role, self._context, self._budget, self._prices = who, role, context, budget, prices
         self._tokens, self._held, self._usd = _FRAMING + size, 0.0, 0.0
         self.replies = 0
         self.room = budget.room(who)
         self.most_output = max(prices.affordable(0, _MOST_OUTPUT, self.room * _SHARE_OF_A_REPLY)[0], _LEAST_OUTPUT)
         if self.broke():
-            raise OutOfBudget(budget.shortfall(who, tokens=self._out_of_tokens()))
+            raise budget.shortfall(who, tokens=self._out_of_tokens())
         self._hold()
 
     def broke(self) -> bool:
@@ -74,4 +73,5 @@ class Meter:
         settle(usd)
         self._usd += usd
         if usd or read:
+            self._budget.count_tokens(read + written)
             self._context.emit(Spent(self._who, self._role.model, usd, self._budget.run_usd, read, written, estimated))

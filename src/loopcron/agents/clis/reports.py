@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 from loopcron.errors import LoopcronError
+from loopcron.outcomes import Cutoff
 
 
 class Said(NamedTuple):
@@ -32,7 +33,7 @@ class Retrying(NamedTuple):
 class Ended(NamedTuple):
     text: str = ""
     answer: object = None
-    cut: str | None = None
+    cut: Cutoff | None = None
     error: LoopcronError | None = None
     usd: float = 0.0
     """What the CLI says that all of it cost, if it does."""

@@ -9,7 +9,6 @@ from math import inf
 from pathlib import Path
 from queue import Empty, SimpleQueue
 
-from loopcron.agents import OUT_OF_MONEY
 from loopcron.agents.clis.cli import RATE_LIMIT_WAIT, Cli, Json
 from loopcron.agents.clis.meter import Meter
 from loopcron.agents.clis.reports import Billed, Browsed, Ended, Retrying, Said
@@ -17,7 +16,8 @@ from loopcron.agents.clis.server import ServerRequest
 from loopcron.agents.tools.toolbox import ToolResult
 from loopcron.errors import Blocked, Deferred, LoopcronError
 from loopcron.events import Notice, Text, Who
-from loopcron.runtime.context import Context
+from loopcron.outcomes import OUT_OF_BUDGET, Cutoff
+from loopcron.runtime.context import RoundContext
 from loopcron.sandbox import process
 from loopcron.sandbox.process import ProcessResult
 from loopcron.util.stop import Stop
@@ -35,7 +35,7 @@ class Session:
         self,
         who: Who,
         cli: Cli,
-        context: Context,
+        context: RoundContext,
         meter: Meter,
         use: Callable[[str, object], ToolResult],
         browsed: Callable[[Browsed], None],
@@ -75,7 +75,7 @@ class Session:
         self.total = 0.0
         raise Blocked(f"{title} did not start. Update it, if it is an older version. It said: {said}")
 
-    def _converse(self, until: float) -> str | None:
+    def _converse(self, until: float) -> Cutoff | None:
         """Until the CLI has finished or exited, or else gives the reason to cut it off."""
         while not (self._ended or self._exit):
             self._require_replies(until)
@@ -90,18 +90,18 @@ class Session:
                 self.total = 0.0
             raise Deferred(f"{self._cli.title} got no reply: {retry.why}.", max(retry.wait, RATE_LIMIT_WAIT))
 
-    def _watch(self, until: float) -> str | None:
+    def _watch(self, until: float) -> Cutoff | None:
         """It can go on without a tool of ours: by searching, or after a reply that was empty or too long."""
         meter, replies = self._meter, self._meter.replies
         if meter.broke():  # that reply may have been its last, or have called a tool
             self._listen(_EXIT_DELAY, lambda: bool(self._calls or self._ended or meter.replies > replies))
-            return None if self._calls or self._ended or self._exit else OUT_OF_MONEY
+            return None if self._calls or self._ended or self._exit else OUT_OF_BUDGET
         if cut := self._limit(until, spare_steps=2):
             return cut
         self._receive()
         return None
 
-    def _answer(self, call: ServerRequest, until: float) -> str | None:
+    def _answer(self, call: ServerRequest, until: float) -> Cutoff | None:
         """The CLI cannot call the model again until it has the answer, so here it is cut at no cost."""
         meter, reported = self._meter, time.monotonic() + _REPORT_DELAY
         outcome = self._use(call.tool, call.arguments)
@@ -119,13 +119,15 @@ class Session:
         call.answer.put(outcome)
         return None
 
-    def _limit(self, until: float, spare_steps: int = 0) -> str | None:
+    def _limit(self, until: float, spare_steps: int = 0) -> Cutoff | None:
         limits = self._context.loop.limits
         if time.monotonic() >= until:
-            return f"it ran out of time ({duration(limits.timeout)})"
+            return Cutoff(f"it ran out of time ({duration(limits.timeout)})", "timeout")
         if self._meter.broke():
-            return OUT_OF_MONEY
-        return f"it used all {limits.steps} steps" if self._meter.replies >= limits.steps + spare_steps else None
+            return OUT_OF_BUDGET
+        if self._meter.replies >= limits.steps + spare_steps:
+            return Cutoff(f"it used all {limits.steps} steps", "steps")
+        return None
 
     def _listen(self, seconds: float, enough: Callable[[], bool] = lambda: False) -> None:
         end = time.monotonic() + seconds
@@ -133,7 +135,7 @@ class Session:
             self._receive()
 
     def _receive(self) -> None:
-        self._context.stop.check()
+        self._context.run.stop.check()
         try:
             item = self.inbox.get(timeout=_POLL)
         except Empty:

@@ -10,7 +10,7 @@ from typing import IO
 from loopcron.agents.tools.path_policy import PathPolicy
 from loopcron.errors import ToolError
 from loopcron.redact.redactor import MARK
-from loopcron.runtime.context import Context
+from loopcron.runtime.context import RoundContext
 
 PAGE_LINES = 500
 PAGE_SIZE = 24_000
@@ -52,7 +52,7 @@ def lines(text: IO[str]) -> Iterator[str]:
 _WORD = "".join(chr(code) for code in range(33, 127) if chr(code) not in "\"',")
 
 
-def write(context: Context, reach: PathPolicy, path: str, content: str) -> str:
+def write(context: RoundContext, reach: PathPolicy, path: str, content: str) -> str:
     file = reach.writable(path)
     if file.exists():
         _regular(file, path)
@@ -62,7 +62,7 @@ def write(context: Context, reach: PathPolicy, path: str, content: str) -> str:
     return f"Wrote {path}."
 
 
-def edit(context: Context, reach: PathPolicy, path: str, old: str, new: str, all: bool = False) -> str:
+def edit(context: RoundContext, reach: PathPolicy, path: str, old: str, new: str, all: bool = False) -> str:
     file = _regular(reach.writable(path), path)
     data = _whole(file, path)
     context.refuse_markers(f"{old}\n{new}", unless_in=data)

@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 from loopcron.errors import ToolError
-from loopcron.runtime.context import Context
+from loopcron.runtime.context import RoundContext
 from loopcron.sandbox.visible import within
 from loopcron.workspace import scripts
 from loopcron.workspace.patterns import Patterns
@@ -15,12 +15,12 @@ from loopcron.workspace.patterns import Patterns
 class PathPolicy:
     """No command runs while a file tool does, so a path cannot change between being resolved and being used."""
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: RoundContext) -> None:
         self._context, self._loop = context, context.loop
 
     def readable(self, name: str) -> Path:
         path = Path(os.path.realpath(self._loop.workspace / name))
-        if within(path, [self._context.store]):
+        if within(path, [self._context.run.sandbox_folder]):
             path = self._original(path)
         if sys.platform == "win32" and any(":" in part or part.endswith((".", " ")) for part in path.parts[1:]):
             raise ToolError(f"{name} is not a plain file name.")  # Windows takes it for another file's
@@ -50,7 +50,7 @@ class PathPolicy:
         """Where commands run in a copy of the workspace, the paths that they print are the copy's."""
         from loopcron.sandbox.mirror import place
 
-        copy = place(self._context.store, self._loop.workspace, self._context.scan.git)
+        copy = place(self._context.run.sandbox_folder, self._loop.workspace, self._context.scan.git)
         if not path.is_relative_to(copy):
             return path
         return Path(os.path.realpath(self._loop.workspace / path.relative_to(copy)))

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from loopcron.agents.tools.path_policy import PathPolicy
 from loopcron.errors import ToolError
-from loopcron.runtime.context import Context
+from loopcron.runtime.context import RoundContext
 from loopcron.util.text import one_line
 from loopcron.workspace import walk
 from loopcron.workspace.patterns import Patterns
@@ -25,14 +25,14 @@ Find = Callable[[str, int], int | None]
 """Where the pattern first matches in a text, from an offset on."""
 
 
-def glob(context: Context, reach: PathPolicy, pattern: str) -> str:
+def glob(context: RoundContext, reach: PathPolicy, pattern: str) -> str:
     def names(ignore: bool) -> Iterator[str]:
         return (name for name, _ in files(context, reach, pattern, ignore))
 
     return _first(names, MOST_FILES, "files")
 
 
-def grep(context: Context, reach: PathPolicy, pattern: str, glob: str = "**") -> str:
+def grep(context: RoundContext, reach: PathPolicy, pattern: str, glob: str = "**") -> str:
     import regex  # unlike `re`, it can be given a timeout
 
     try:
@@ -43,7 +43,7 @@ def grep(context: Context, reach: PathPolicy, pattern: str, glob: str = "**") ->
     searched: set[str] = set()
 
     def find(text: str, start: int) -> int | None:
-        context.stop.check()
+        context.run.stop.check()
         hit = expression.search(text, start, timeout=max(limit - time.monotonic(), 1e-6), concurrent=True)
         return hit.start() if hit else None
 
@@ -79,7 +79,7 @@ def _hits(path: str, find: Find, *, across_lines: bool) -> Iterator[tuple[int, s
         number += text.count("\n", done)
 
 
-def _excerpt(context: Context, line: str, column: int, find: Find) -> str:
+def _excerpt(context: RoundContext, line: str, column: int, find: Find) -> str:
     """A long line is shown from shortly before the match. It is scrubbed first, so that no cut halves a secret."""
     clean = context.redact(line[max(column - 2000, 0) : column + 2000])
     at = find(clean, 0) or 0
@@ -95,7 +95,7 @@ def _first(results: Callable[[bool], Iterator[str]], most: int, what: str) -> st
     return f"No {what}."
 
 
-def files(context: Context, reach: PathPolicy, pattern: str, ignore: bool) -> Iterator[tuple[str, str]]:
+def files(context: RoundContext, reach: PathPolicy, pattern: str, ignore: bool) -> Iterator[tuple[str, str]]:
     """The name to show and the real path of each match."""
     workspace = context.loop.workspace
     named, rest = _split(workspace, pattern)

@@ -1,9 +1,8 @@
 """The built-in agent's tools: what the model is told of them, and running its calls."""
 
 import time
-from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from loopcron.agents.prompts import CALLS
 from loopcron.agents.tools import files, search
@@ -11,14 +10,12 @@ from loopcron.agents.tools.path_policy import PathPolicy
 from loopcron.errors import ToolError
 from loopcron.events import Who
 from loopcron.loop import Role
-from loopcron.runtime.context import Context
+from loopcron.runtime.context import RoundContext
+from loopcron.runtime.extension import OfferedTool
 from loopcron.sandbox.box import Box
 from loopcron.util.normalize_output import normalize_output
 from loopcron.util.text import clip, printable
 from loopcron.util.times import duration, iso
-
-if TYPE_CHECKING:
-    from loopcron.extensions.mcp.tools import McpTool
 
 CALLS_FILE = "calls.log"
 OUTPUT_SIZE = 8_000
@@ -77,16 +74,8 @@ ASK = ToolSpec(
     {"question": str},
     {},
 )
-REMEMBER = ToolSpec(
-    "remember",
-    'Keep something for later runs and other loops. `kind` is "signal" (evidence that may recur) or "note" (a decision '
-    "or lesson; cite records as [[name]]). To count a known signal again or add to a note, give its [[name]] as "
-    "`title`. Keep dates and passing figures out of a title.",
-    {"kind": str, "title": str},
-    {"text": str, "new": bool},
-)
 VERDICT = ToolSpec("verdict", "Give your verdict and finish.", {"ok": bool, "impossible": bool, "reason": str}, {})
-NAMES = ("shell", *(tool.name for tool in (READ, WRITE, EDIT, GLOB, GREP, NOW, ASK, REMEMBER, VERDICT)))
+NAMES = ("shell", "remember", *(tool.name for tool in (READ, WRITE, EDIT, GLOB, GREP, NOW, ASK, VERDICT)))
 
 
 def _shell_tool(role: Role) -> ToolSpec:
@@ -106,41 +95,34 @@ class ToolResult(NamedTuple):
 
 
 class Toolbox:
-    def __init__(self, who: Who, role: Role, context: Context, box: Box | None, until: float) -> None:
+    def __init__(self, who: Who, role: Role, context: RoundContext, box: Box | None, until: float) -> None:
         self._who, self._role, self._context, self._box = who, role, context, box
         self.until = until
         self._reach = reach = PathPolicy(context)
-        offered: list[tuple[ToolSpec, Callable[..., str]]] = [(READ, self._read)]
+        offered: list[OfferedTool] = [(READ, self._read)]
         if who == "worker" and role.permissions != "read":
             offered += [(WRITE, partial(files.write, context, reach))]
             offered += [(EDIT, partial(files.edit, context, reach))]
         offered += [(GLOB, partial(search.glob, context, reach)), (GREP, partial(search.grep, context, reach))]
         if box:
             offered.append((_shell_tool(role), self._shell))
-        offered.append((NOW, lambda: iso(context.clock(), context.due.tzinfo)))
+        offered.append((NOW, lambda: iso(context.run.clock(), context.run.due.tzinfo)))
         if role.ask:
             offered.append((ASK, self._ask))
-        if who == "worker" and context.loop.knowledge:
-            from loopcron.extensions.knowledge.remember import by_tool
-
-            offered.append((REMEMBER, partial(by_tool, context)))
         offered += [(code.value, code.value.run) for code in role.tools]
         self.question: str | None = None
-        self._tools: dict[str, tuple[ToolSpec | McpTool, Callable[..., str]]] = {
-            tool.name: (tool, run) for tool, run in offered
-        }
+        self._tools = {tool.name: (tool, run) for tool, run in offered}
         self.definitions = [tool.definition() for tool, _ in offered]
         if who == "judge":
             self.definitions.append(VERDICT.definition())
 
     def connect(self) -> None:
-        """Add the MCP tools that this side may call. A server's start is not the agent's time."""
-        from loopcron.extensions import mcp
-
+        """Add the extensions' tools. Starting those is not the agent's time."""
         began = time.monotonic()
-        for tool in mcp.tools_for(self._who, self._context, [*self._tools]):
-            self._tools[tool.name] = (tool, partial(self._call, tool))
-            self.definitions.append(tool.definition())
+        for extension in self._context.extensions:
+            for tool, run in extension.tools(self._context, self._who, [*self._tools], lambda: self.until):
+                self._tools[tool.name] = (tool, run)
+                self.definitions.append(tool.definition())
         self.until += time.monotonic() - began
 
     def run(self, name: str, arguments: object) -> ToolResult:
@@ -155,16 +137,13 @@ class Toolbox:
         except OSError as problem:
             return ToolResult(f"{problem.strerror}.", failed=True)
 
-    def _call(self, tool: "McpTool", /, **arguments: object) -> str:
-        return tool.call(arguments, self.until)
-
     def _ask(self, question: str) -> str:
         self.question = question.strip() or None
         return "Asked." if self.question else "Say what you want to know."
 
     def _read(self, path: str, **page: int) -> str:
         if path == CALLS and self._who == "judge":
-            return files.page(self._context.folder / CALLS_FILE, **page)
+            return files.page(self._context.run.folder / CALLS_FILE, **page)
         return files.read(self._reach, path, **page)
 
     def _shell(self, command: str, timeout: int = _SHELL_SECONDS) -> str:

@@ -12,7 +12,6 @@ from loopcron.util.pycode import Code
 if TYPE_CHECKING:
     from loopcron.engine.strategy import RunStrategy
     from loopcron.runtime.budget import Budget
-    from loopcron.runtime.context import Context
     from loopcron.state.snapshot import Snapshot
 
 _OWN_KEYS = ("env", "notify", "protect", "modal")
@@ -25,10 +24,10 @@ class Contract:
     def __init__(self, spec: Spec) -> None:
         self.spec, self.source = spec, repr(spec)
 
-    def __call__(self, context: "Context", state: "Snapshot", budget: "Budget") -> "RunStrategy":
+    def __call__(self, state: "Snapshot", budget: "Budget") -> "RunStrategy":
         from loopcron.compat.looper.strategy import LooperStrategy
 
-        return LooperStrategy(context, state, budget)
+        return LooperStrategy(state, budget)
 
 
 def load(path: Path) -> LoopConfig:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from loopcron.agents import evidence
 from loopcron.errors import Waiting
 from loopcron.gate import person
-from loopcron.runtime.context import Context
+from loopcron.runtime.context import RoundContext
 from loopcron.state import files
 from loopcron.state.home import private
 from loopcron.state.snapshot import Snapshot
@@ -31,17 +31,17 @@ class _Record(NamedTuple):
 class Answers:
     """Kept with the judges' evidence, which `--rejudge` and `--fresh` clear."""
 
-    def __init__(self, context: Context, state: Snapshot) -> None:
+    def __init__(self, context: RoundContext, state: Snapshot) -> None:
         self._context, self._state = context, state
-        self._path = context.folder / evidence.FOLDER / "looper.json"
+        self._path = context.run.folder / evidence.FOLDER / "looper.json"
         attempt = state.attempt
-        round = f"{attempt.bar} {attempt.first_run} {attempt.stage} {attempt.rounds}"
+        round = f"{attempt.definition_hash} {attempt.first_run} {attempt.stage} {attempt.rounds}"
         record = files.load_hint(self._path, _Record) or _Record("", {}, {}, {})
         self._record = record if record.round == round else _Record(round, {}, {}, record.failures)
         try:
             person.standing(context, state)
         except Waiting:
-            if not context.listen:  # or else someone may be there to answer it now
+            if not context.run.person.ask:  # or else someone may be there to answer it now
                 raise
         if state.question is None and self._record.people:
             self._record.people.clear()
@@ -64,7 +64,7 @@ class Answers:
         mark = f"Version {key[:12]}"
         if not state.question or state.question.approved is None or not state.question.evidence.startswith(mark):
             state.question = person.question("gate", text, context, state, f"{mark}\n{shown}")
-            typed = context.listen(f"{text} [yes, or what should change]") if context.listen else None
+            typed = context.run.person.ask(f"{text} [yes, or what should change]") if context.run.person.ask else None
             if not typed:
                 raise person.waiting(state.question)
             plain = typed.lower() in (*_YES, *_NO)

@@ -9,7 +9,7 @@ from loopcron.compat.looper.programs import Programs
 from loopcron.compat.looper.spec import Member, Spec, SpecGate
 from loopcron.events import Reviewed, Verdict
 from loopcron.gate import REASON_SIZE, REVIEWS_SIZE
-from loopcron.runtime.context import Context
+from loopcron.runtime.context import RoundContext
 from loopcron.util.text import clip
 
 
@@ -19,7 +19,7 @@ class LooperGate:
         spec: Spec,
         gate: SpecGate,
         name: str,
-        context: Context,
+        context: RoundContext,
         programs: Programs,
         answers: Answers,
         journal: LooperJournal,

@@ -12,7 +12,7 @@ from typing import Any
 
 from loopcron.compat.looper.spec import Spec
 from loopcron.events import Notice
-from loopcron.runtime.context import Context
+from loopcron.runtime.context import RoundContext
 from loopcron.state import files
 from loopcron.state.snapshot import Snapshot
 from loopcron.util.text import encodable
@@ -28,20 +28,20 @@ def write(path: Path, text: str) -> None:
 
 
 class LooperJournal:
-    def __init__(self, spec: Spec, context: Context, state: Snapshot) -> None:
+    def __init__(self, spec: Spec, context: RoundContext, state: Snapshot) -> None:
         self._spec, self._context, self._state = spec, context, state
         self._told: set[str] = set()
         found = self._read()
-        self.ours = found.get("loop") == context.folder.id
+        self.ours = found.get("loop") == context.run.folder.id
         """This loop wrote the state file last, so the snapshot speaks of this very workspace."""
         used = found.get("wall_clock_used_sec") if found.get("status") != "passed" else 0
         self.seconds_before = float(used) if isinstance(used, int | float) and 0 < used < 1e9 else 0.0
         blank = {"started_at": self.now(), "iteration": 0, "plan": "", "consent": {}, "warnings": []}
         kept = {key: found[key] for key in blank if self.ours and type(found.get(key)) is type(blank[key])}
-        self.values: dict[str, Any] = {"status": "running", **blank, **kept, "loop": context.folder.id}
+        self.values: dict[str, Any] = {"status": "running", **blank, **kept, "loop": context.run.folder.id}
 
     def now(self) -> str:
-        return iso(self._context.clock(), UTC)
+        return iso(self._context.run.clock(), UTC)
 
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
@@ -67,14 +67,14 @@ class LooperJournal:
     def log(self, event: str, **fields: Any) -> None:
         self._spec.run_log.parent.mkdir(parents=True, exist_ok=True)
         with open(self._spec.run_log, "a", encoding="utf-8") as log:
-            log.write(f"- {self.now()} `{event}` {self._context.redact_known(json.dumps(fields))}\n")
+            log.write(f"- {self.now()} `{event}` {self._context.run.redactor(json.dumps(fields))}\n")
 
     def warn(self, text: str, event: str = "warning", **fields: Any) -> None:
         """Logged and shown once in a run, and kept in the state file for as long as the workspace lasts."""
         if text in self._told:
             return
         self._told.add(text)
-        text = self._context.redact_known(text)
+        text = self._context.run.redactor(text)
         self.log(event, **(fields or {"text": text}))
         self._context.emit(Notice(text))
         if text not in self.values["warnings"]:
@@ -88,4 +88,4 @@ class LooperJournal:
         except (ValueError, RecursionError):
             found = None
         # Damage is no request to start again, which would renew the allowance.
-        return found if isinstance(found, dict) else {"loop": self._context.folder.id}
+        return found if isinstance(found, dict) else {"loop": self._context.run.folder.id}

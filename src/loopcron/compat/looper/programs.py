@@ -11,15 +11,15 @@ from loopcron.compat.looper.flagged import Flagged
 from loopcron.compat.looper.journal import LooperJournal
 from loopcron.compat.looper.prompts import quoted
 from loopcron.compat.looper.spec import Member, SpecSource
-from loopcron.engine import cursor
 from loopcron.errors import TRY_LATER, Blocked, Deferred, LoopcronError, OutOfBudget
 from loopcron.events import Checked
 from loopcron.gate import consent
 from loopcron.gate.checks import OUTPUT_SIZE
 from loopcron.loop import Check, Role, described, shown
+from loopcron.outcomes import SETTLED
 from loopcron.redact.redactor import MODEL_KEYS
 from loopcron.runtime.budget import Budget
-from loopcron.runtime.context import Context
+from loopcron.runtime.context import RoundContext
 from loopcron.sandbox import process
 from loopcron.sandbox.process import ProcessResult
 from loopcron.state.snapshot import Snapshot
@@ -31,13 +31,13 @@ _NOT_RUN = (126, 127)
 
 
 class Programs:
-    def __init__(self, context: Context, state: Snapshot, budget: Budget, journal: LooperJournal) -> None:
+    def __init__(self, context: RoundContext, state: Snapshot, budget: Budget, journal: LooperJournal) -> None:
         self._context, self._state, self._budget, self._journal = context, state, budget, journal
 
     def seconds_left(self) -> float:
         """Raises if there are none. Checking a settled goal is no part of its attempt."""
         self._budget.count_time()
-        if self._state.attempt.ended in cursor.SETTLED:
+        if self._state.attempt.ended in SETTLED:
             return math.inf
         if (left := self._budget.seconds_left()) <= 0:
             raise OutOfBudget(
@@ -63,7 +63,7 @@ class Programs:
         if role.sends:
             self._consent(role, destination)
         self._budget.note_unmetered()
-        keys = {name: context.environ[name] for name in MODEL_KEYS if name in context.environ}
+        keys = {name: context.run.environ[name] for name in MODEL_KEYS if name in context.run.environ}
         result = self._run(role.command, member.timeout, prompt, keys)
         if result.code == 0:
             return result.out.strip()
@@ -78,7 +78,7 @@ class Programs:
         """No work mends a program that is not installed. One that is named by a path may be the host's to write."""
         for id, check in checks.items():
             program = check.run[0]
-            if not os.path.dirname(program) and not shutil.which(program, path=self._context.environ.get("PATH")):
+            if not os.path.dirname(program) and not shutil.which(program, path=self._context.run.environ.get("PATH")):
                 raise Blocked(
                     f"The criterion {id} cannot run: {program} is not installed. Install it, or correct that."
                 )
@@ -134,10 +134,10 @@ class Programs:
         leaks = [f"Warning: {note}" for note in journal.values["warnings"] if f"{destination}." in str(note)]
 
         def ask(question: str) -> bool:
-            return bool(context.ask and context.ask("\n".join([*leaks, question])))
+            return bool(context.run.person.confirm and context.run.person.confirm("\n".join([*leaks, question])))
 
         try:
-            grant = consent.require_for(role, context.loop, context.folder, ask, context.clock())
+            grant = consent.require_for(role, context.loop, context.run.folder, ask, context.run.clock())
         except Blocked:
             journal.update(failure=f"consent_refused:{role.name}")
             raise
@@ -160,7 +160,7 @@ class Programs:
             cwd=context.loop.workspace,
             env={**context.env(as_user=True), **keys},
             timeout=min(timeout, self.seconds_left()),
-            stop=context.stop,
+            stop=context.run.stop,
             stdin=stdin.encode(),
             on_line=keep,
         )

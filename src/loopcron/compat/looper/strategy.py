@@ -15,29 +15,28 @@ from loopcron.compat.looper.journal import LooperJournal, write
 from loopcron.compat.looper.programs import Programs
 from loopcron.compat.looper.spec import CHECKPOINT, CONTEXT_FILE, Spec, SpecGate
 from loopcron.engine import cursor
-from loopcron.engine.strategy import Ending, RunStrategy
-from loopcron.errors import Blocked, LoopcronError, Outcome, Yielded, explain
+from loopcron.engine.strategy import RunStrategy
+from loopcron.errors import Blocked, LoopcronError, Yielded, explain
 from loopcron.events import Verdict
 from loopcron.gate import Decision, failure_signature
 from loopcron.loop import Stage
-from loopcron.runtime.budget import Budget
-from loopcron.runtime.context import Context
+from loopcron.outcomes import RETRIED, Ending, Outcome
+from loopcron.runtime.context import RoundContext
 from loopcron.state import snapshot
-from loopcron.state.snapshot import Snapshot
 from loopcron.util.text import count
 
-_AGAIN = "or start a new attempt with `loopcron run --fresh`."
 _FAILURES: dict[Outcome, str] = {"budget": "wall_clock_budget_exceeded", "stalled": "no_progress_detected"}
 
 
 class LooperStrategy(RunStrategy):
     _answers: Answers
 
-    def __init__(self, context: Context, state: Snapshot, budget: Budget) -> None:
-        super().__init__(context, state, budget)
-        self._records, self._journal = context.loop.records, LooperJournal(self._spec, context, state)
-        self._programs = Programs(context, state, budget, self._journal)
-        self._review = ""
+    _journal: LooperJournal
+    _review = ""
+
+    def _enter(self, context: RoundContext) -> None:
+        self.context = context
+        self._programs = Programs(context, self.state, self.budget, self._journal)
 
     @property
     def _spec(self) -> Spec:
@@ -65,7 +64,10 @@ class LooperStrategy(RunStrategy):
     def _name(self) -> str:
         return self._gate.artifact(self._place[0])
 
-    def around(self, rounds: Callable[[], Ending]) -> Ending:
+    def around(self, context: RoundContext, rounds: Callable[[], Ending]) -> Ending:
+        self.context = context
+        self._records, self._journal = context.loop.records, LooperJournal(self._spec, context, self.state)
+        self._enter(context)
         journal, loop = self._journal, self.context.loop
         if not journal.ours or self._plan_lapsed():
             self._start_over()
@@ -77,9 +79,9 @@ class LooperStrategy(RunStrategy):
                 ending = rounds()
             except Exception as problem:
                 error = explain(problem)
-                self._end(error.outcome, self.context.redact_known(str(error)))
+                self._end(error.outcome, self.context.run.redactor(str(error)))
                 raise
-            self._end(*ending)
+            self._end(ending.outcome, ending.why.full())
         return ending
 
     def _plan_lapsed(self) -> bool:
@@ -92,10 +94,10 @@ class LooperStrategy(RunStrategy):
     def _start_over(self) -> None:
         """Deleting the workspace is how looper's users start again. Time that another runner spent in it counts."""
         context, state = self.context, self.state
-        cursor.start_over(state, context.loop.bar, context.date, 0)
-        state.report, state.unmet, state.attempt.seconds = None, 0, self._journal.seconds_before
-        evidence.forget(context.folder)
-        snapshot.save(context.folder, state)
+        cursor.start_afresh(state, context.loop.definition_hash, context.run.date)
+        state.attempt.seconds = self._journal.seconds_before
+        evidence.forget(context.run.folder)
+        snapshot.save(context.run.folder, state)
 
     def _end(self, outcome: Outcome, reason: str) -> None:
         journal = self._journal
@@ -103,12 +105,13 @@ class LooperStrategy(RunStrategy):
         if outcome == "met":
             status, more = "passed", {"final_delivery": str(self._spec.workspace / self._name)}
         else:
-            status = "blocked" if outcome in cursor.STAYS_DUE else "failed"
+            status = "blocked" if outcome in RETRIED else "failed"
             more = {"failure": journal.values.get("failure") or _FAILURES.get(outcome, outcome)}
         journal.update(status=status, outcome=outcome, reason=reason, pid=None, completed_at=journal.now(), **more)
         journal.log("stop", status=status, **more, reason=reason)
 
-    def decide(self, stage: Stage) -> Decision:
+    def decide(self, context: RoundContext, stage: Stage) -> Decision:
+        self._enter(context)
         if self.context.loop.records != self._records:
             raise Yielded("The spec's workspace changed. The next run works in the new one.")
         self._programs.seconds_left()
@@ -143,7 +146,7 @@ class LooperStrategy(RunStrategy):
                 journal.update(plan=evidence.digest(self._text(name)))
         else:
             journal.log("gate_blocked", gate=gate.name, review=review, failures=verdict.reason)
-        if self._renew_if_rejected(verdict):  # as if this delivery had just been drafted
+        if cursor.renew_if_rejected(self.state, verdict, context.run.date):  # as if this delivery had just been drafted
             self.state.attempt.rounds = (iteration - 1) * (gate.revisions + 1) + 1
         return self._decided(verdict, "" if verdict.ok else failure_signature(looper_gate.signature))
 
@@ -164,16 +167,17 @@ class LooperStrategy(RunStrategy):
     def _confirmed(self, name: str, question: str) -> bool:
         return ask_about(self._spec, name, self._text(name) or "", question, self._programs, self._answers, []).approved
 
-    def limit(self, rounds_in_run: int) -> Ending | None:
+    def limit(self, context: RoundContext, rounds_in_run: int) -> Ending | None:
+        self._enter(context)
         spec, gate, journal = self._spec, self._gate, self._journal
         self._programs.seconds_left()
         self.state.attempt.idle_rounds = 0  # here a round stalls by how it fails, whatever it changed
-        capped = super().limit(rounds_in_run)
+        capped = super().limit(context, rounds_in_run)
         if (repeats := self._answers.repeats(self._round)) >= spec.patience:
             stalled = f"{gate.name} failed in the same way in {count(repeats, 'round')} in a row."
             journal.log("no_progress_detected", gate=gate.name, count=repeats)
             if capped or not spec.asks_when_stalled or not self._confirmed(self._name, f"{stalled} Go on?"):
-                return "stalled", f"{stalled} Change the spec or {self._name}, {_AGAIN}"
+                return cursor.limit_reached("stalled", "no_progress", stalled, f"Change the spec or {self._name}")
             journal.log("no_progress_override", gate=gate.name)
             self._answers.note_failure(self._round, "")
         if not capped:
@@ -181,13 +185,18 @@ class LooperStrategy(RunStrategy):
         if gate is spec.plan:
             journal.update(failure="plan_gate_max_revisions_reached")
             used = count(gate.revisions, "revision")
-            return "rounds", f"plan.md does not pass after {used}. Raise gates.plan_gate.max_revisions, {_AGAIN}"
+            return cursor.limit_reached(
+                "rounds", "revisions", f"plan.md does not pass after {used}.", "Raise gates.plan_gate.max_revisions"
+            )
         journal.update(failure="max_iterations_reached")
         used = count(spec.iterations, "iteration")
-        return "rounds", f"No delivery passed in {used}. Raise loop_control.max_iterations, {_AGAIN}"
+        return cursor.limit_reached(
+            "rounds", "rounds", f"No delivery passed in {used}.", "Raise loop_control.max_iterations"
+        )
 
-    def work(self, worker: AgentDriver, prompt: str) -> Handoff:
+    def work(self, context: RoundContext, worker: AgentDriver, prompt: str) -> Handoff:
         """The host prints the artifact, and is told only what that takes, so the engine's prompt goes unused."""
+        self._enter(context)
         spec, gate, name, journal = self._spec, self._gate, self._name, self._journal
         iteration, revision = self._place
         if iteration > 1 and not revision:

@@ -12,7 +12,7 @@ from loopcron.extensions.git.pull_requests import PullRequest, PullRequests
 from loopcron.extensions.git.record import DeliverySettings, Heads
 from loopcron.extensions.git.repository import Repository
 from loopcron.extensions.git.shelf import Shelf
-from loopcron.runtime.context import Context
+from loopcron.runtime.context import RoundContext
 from loopcron.util.text import count, one_line, printable
 
 MOST_OWN = 1000
@@ -31,19 +31,19 @@ class Moved(LoopcronError):
 
 
 class Branch:
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: RoundContext) -> None:
         """`context` is that of the user's checkout."""
-        self._context, self._folder, self._loop = context, context.folder, context.loop
+        self._context, self._folder, self._loop = context, context.run.folder, context.loop
         self.git = git = Repository(context)
         self.settings = settings = git.settings
-        self.name, self.shelf, self._pulls = settings.branch, Shelf(git, context.folder.id), PullRequests(git)
+        self.name, self.shelf, self._pulls = settings.branch, Shelf(git, context.run.folder.id), PullRequests(git)
         self._remote = settings.remote if f"remote.{settings.remote}.url" in git.config else None
         if not self._remote and (settings.push or settings.remote not in (None, "origin")):
             raise Blocked(
                 f'{git.top} has no remote "{settings.remote}". Add it with `git remote add`, or correct [git] in '
                 f"{self._loop.path}."
             )
-        self.record = record = records.load(context.folder)
+        self.record = record = records.load(context.run.folder)
         if record.place != (place := f"{git.common} {self.name} {settings.push and self._remote}"):
             record.place, record.tip, record.known, record.seen = place, "", Heads(), Heads()
         workspace = str(self._loop.workspace)
@@ -261,7 +261,7 @@ class Branch:
         return "\n\n".join(parts)
 
 
-def subject(context: Context) -> str:
+def subject(context: RoundContext) -> str:
     """The goal's first line that has words. GitHub refuses an empty title."""
-    lines = (line.lstrip("# ") for line in printable(context.redact_known(context.loop.goal)).splitlines())
+    lines = (line.lstrip("# ") for line in printable(context.run.redactor(context.loop.goal)).splitlines())
     return one_line(next((line for line in lines if any(map(str.isalnum, line))), context.loop.name), 72)

@@ -6,8 +6,8 @@ from typing import NamedTuple
 from loopcron.extensions.git.repository import Repository
 from loopcron.extensions.git.worktree import Worktree
 from loopcron.loop import LoopConfig
-from loopcron.redact.redactor import MODEL_KEYS, Redactor
-from loopcron.runtime.context import Context
+from loopcron.redact.redactor import Redactor
+from loopcron.runtime.context import RoundContext, RunContext
 from loopcron.util.text import one_line, printable
 from loopcron.workspace.patterns import HIDDEN, Patterns
 from loopcron.workspace.scan import WorkspaceScan
@@ -22,17 +22,19 @@ class Filtered(NamedTuple):
 
 
 class CommitFilter:
-    def __init__(self, repository: Repository, worktree: Worktree, context: Context) -> None:
-        """`context` is still that of the user's checkout."""
-        self._git, self._worktree, self._context = repository, worktree, context
-        self._environ = context.environ
+    def __init__(self, repository: Repository, worktree: Worktree, run: RunContext) -> None:
+        """`run` is that of the user's checkout, so it has git's tokens."""
+        self._git = repository
+        self._worktree = worktree
+        self._run = run
         self.redact = Redactor(values_only=True)
         """It knows the secrets that `sort` has looked for."""
 
-    def sort(self, loop: LoopConfig, start: str, names: Sequence[str]) -> Filtered:
-        """`loop` is as its file has it."""
-        worktree, scan, hidden = self._worktree, self._context.scan, Patterns((), HIDDEN)
+    def sort(self, inside: RoundContext, loop: LoopConfig, start: str, names: Sequence[str]) -> Filtered:
+        """`inside` is the worktree's context, and `loop` is as its file has it."""
+        worktree, scan, hidden = self._worktree, inside.scan, Patterns((), HIDDEN)
         self._learn(loop)
+        scan.teach(self.redact)
         result, filtered, nested = Filtered([], [], []), set(worktree.filtered(names)), worktree.in_submodules(names)
         for name in names:
             path = worktree.path / name
@@ -50,12 +52,9 @@ class CommitFilter:
 
     def _learn(self, loop: LoopConfig) -> None:
         """The user's checkout has hidden files that the worktree lacks, and an unconfined worker can read them."""
-        redact = self.redact
-        keys = (role.api_key_env for role in loop.roles if role.api_key_env)
-        redact.learn_variables(self._environ, (*loop.env, *MODEL_KEYS, *keys))
+        self.redact.learn_loop(loop, self._run.environ)
         for workspace in {loop.workspace, self._git.top}:
-            WorkspaceScan(loop._replace(workspace=workspace), self._context.folder.home).teach(redact)
-        self._context.scan.teach(redact)
+            WorkspaceScan(loop._replace(workspace=workspace), self._run.folder.home).teach(self.redact)
 
     def _secret_line(self, name: str, start: str) -> str | None:
         """A line that the worker added and that holds a secret, with that scrubbed."""

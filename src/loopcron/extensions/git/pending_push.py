@@ -1,20 +1,19 @@
 """Finishing a push between runs. It needs no gate and no worker."""
 
 from collections.abc import Mapping
-from datetime import datetime
 
 from loopcron.errors import LoopcronError
 from loopcron.extensions.git.branch import Branch, Moved
 from loopcron.extensions.git.record import UNPUSHED_FILE
 from loopcron.loop import LoopConfig
-from loopcron.runtime.context import Context
+from loopcron.runtime.context import RunContext
 from loopcron.state.home import StateDir
 from loopcron.util.stop import Stop
 
 
 def branch_of(folder: StateDir, loop: LoopConfig, environ: Mapping[str, str], stop: Stop) -> Branch:
     """For use outside a run, by the loop's owner."""
-    return Branch(Context(loop, folder, environ, datetime.now().astimezone(), stop=stop))
+    return Branch(RunContext.create(folder, environ, stop=stop).context_for(loop))
 
 
 def retry(folder: StateDir, loop: LoopConfig, environ: Mapping[str, str], stop: Stop) -> None:

@@ -6,15 +6,14 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from loopcron.errors import Blocked, Deferred
-from loopcron.extensions.git import setup, variables
+from loopcron.extensions.git import setup
 from loopcron.extensions.git.branch import Branch
 from loopcron.extensions.git.worktree import Worktree
-from loopcron.runtime.context import Context
+from loopcron.runtime.context import RoundContext
 
 
 @contextlib.contextmanager
-def in_worktree(context: Context) -> Iterator[None]:
-    """Meanwhile `context` works in a worktree that is then thrown away."""
+def in_worktree(context: RoundContext) -> Iterator[RoundContext]:
     loop, branch = context.loop, Branch(context)
     git = branch.git
     git.require_version()
@@ -29,10 +28,8 @@ def in_worktree(context: Context) -> Iterator[None]:
         worktree = Worktree(git, Path(scratch).resolve())
         try:
             worktree.create(now.base)
-            context.environ = variables.for_loop(context.environ, loop)
-            context.adopt(worktree.take(loop))
-            setup.run(branch, worktree, context, now.base)
+            setup.run(branch, worktree, worktree.context(context.run, loop), now.base)
             setup.require_scripts(loop, worktree, branch)
-            yield
+            yield worktree.context(context.run, loop)
         finally:
             worktree.remove()

@@ -11,7 +11,7 @@ from pathlib import Path
 from loopcron.errors import Blocked, Deferred, LoopcronError, Unreachable
 from loopcron.events import Notice
 from loopcron.extensions.git import variables
-from loopcron.runtime.context import Context
+from loopcron.runtime.context import RoundContext
 from loopcron.sandbox import process
 from loopcron.util.text import one_line
 
@@ -39,12 +39,12 @@ _PASSING = (
 class Repository:
     """The user's repository. Commits are given by their full ids, and an empty one means none."""
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: RoundContext) -> None:
         assert context.loop.git
         self._context, self.settings, workspace = context, context.loop.git, context.loop.workspace
-        self._environ, self._overrides = context.environ, [*_OFF]
+        self._environ, self._overrides = context.run.environ, [*_OFF]
         self.top = workspace
-        self._theirs = [context.folder.home, workspace]
+        self._theirs = [context.run.folder.home, workspace]
         try:
             top, common = self("rev-parse", "--show-toplevel", "--git-common-dir").split("\n")
         except _Failed as problem:
@@ -137,7 +137,7 @@ class Repository:
         if result.code == 0:
             return result.out
         lines = [line for line in f"{result.err}\n{result.out}".splitlines() if not line.startswith("hint:")]
-        said = "it timed out" if result.code is None else one_line(self._context.redact_known("\n".join(lines)), 500)
+        said = "it timed out" if result.code is None else one_line(self._context.run.redactor("\n".join(lines)), 500)
         if re.search(_PASSING, said):
             raise Deferred(f"`{what}` did not get through: {said.rstrip('.')}.", wait=60)
         raise Blocked(f"`{what}` failed: {said.rstrip('.')}. {fix}")
@@ -145,7 +145,7 @@ class Repository:
     def _stoppable(
         self, argv: Sequence[str], timeout: float, stdin: str, env: Mapping[str, str]
     ) -> process.ProcessResult:
-        stop, data = self._context.stop, os.fsencode(stdin)
+        stop, data = self._context.run.stop, os.fsencode(stdin)
         return process.run(argv, cwd=self.top, env={**self.env, **env}, timeout=timeout, stop=stop, stdin=data)
 
     def require_version(self) -> None:

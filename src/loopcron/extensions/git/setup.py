@@ -7,7 +7,7 @@ from loopcron.errors import TRY_LATER, Blocked, Deferred
 from loopcron.extensions.git.branch import Branch
 from loopcron.extensions.git.worktree import Worktree, without
 from loopcron.loop import Check, LoopConfig, shown
-from loopcron.runtime.context import Context
+from loopcron.runtime.context import RoundContext
 from loopcron.sandbox.visible import under
 from loopcron.util.text import one_line, some
 from loopcron.util.times import duration
@@ -21,7 +21,7 @@ def key(commands: Sequence[Check], tree: str) -> str:
     return hashlib.sha256(ascii((commands, tree)).encode()).hexdigest()[:16]
 
 
-def run(branch: Branch, worktree: Worktree, context: Context, start: str) -> dict[str, str]:
+def run(branch: Branch, worktree: Worktree, context: RoundContext, start: str) -> dict[str, str]:
     """Returns how the worktree then differs from `start`."""
     loop, commands = context.loop, branch.settings.setup
     if not commands:
@@ -36,7 +36,7 @@ def run(branch: Branch, worktree: Worktree, context: Context, start: str) -> dic
     return after
 
 
-def _run(commands: Sequence[Check], context: Context) -> None:
+def _run(commands: Sequence[Check], context: RoundContext) -> None:
     """Installing runs code from the branch, which a model wrote, so it is confined as the checks are."""
     as_user = all(stage.worker.as_user for stage in context.loop.stages)
     for command in commands:
@@ -45,12 +45,12 @@ def _run(commands: Sequence[Check], context: Context) -> None:
         box = context.box("auto") if sandboxed else context.box("bypass", as_user=as_user)
         if box is None:
             raise Blocked(
-                f"The setup command `{line}` would run a model's code unconfined. {context.no_sandbox()}, "
+                f"The setup command `{line}` would run a model's code unconfined. {context.run.sandboxes.explain()}, "
                 'or accept that by writing it as { run = "...", sandbox = false }.'
             )
         with box:
             result = box.run(command.run, timeout, network=True)
-        context.adopt(context.loop)
+        context = context.rescanned()
         said = one_line(context.redact(result.out)[-500:], 500)
         if result.code == TRY_LATER:
             raise Deferred(f"The setup command `{line}` asked to be tried later. {said}".strip())

@@ -7,9 +7,11 @@ from functools import cache
 from pathlib import Path
 
 from loopcron.errors import Blocked
+from loopcron.extensions.git import variables
 from loopcron.extensions.git.repository import Repository, first_line
 from loopcron.extensions.git.submodules import GitCopy
 from loopcron.loop import LoopConfig
+from loopcron.runtime.context import RoundContext, RunContext
 from loopcron.sandbox.box import remove_tree
 from loopcron.state.home import StateDir, private
 from loopcron.workspace import scripts, walk
@@ -131,6 +133,10 @@ class Worktree:
         """The worktree's own version of a path in the user's checkout. Any other path stands for itself."""
         top, path = self._repository.top, Path(os.path.normpath(path))
         return self.path / path.relative_to(top) if path.is_relative_to(top) else path
+
+    def context(self, run: RunContext, loop: LoopConfig) -> RoundContext:
+        """For the loop's commands in this worktree, which get no token of git's."""
+        return run._replace(environ=variables.for_loop(run.environ, loop)).context_for(self.take(loop))
 
     def take(self, loop: LoopConfig) -> LoopConfig:
         """The same loop, working here. Its files are still read from the user's checkout; their copies are guarded."""

@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from loopcron.errors import LoopcronError, ToolError, explain
-from loopcron.events import Exit, Notice
+from loopcron.events import Notice
 from loopcron.extensions.knowledge import base, journal, remember
 from loopcron.extensions.knowledge.journal import Journal
 from loopcron.extensions.knowledge.recall import PRINTS
 from loopcron.loop import Role
-from loopcron.runtime.context import Context
+from loopcron.outcomes import Ending
+from loopcron.runtime.context import RoundContext
 from loopcron.state.home import JOURNAL
 from loopcron.state.snapshot import Snapshot
 from loopcron.util import markdown
@@ -21,16 +22,16 @@ _NEW_LOG = "# Activity log\n\nEach run that did work, newest first: time | domai
 _LINKS_SHOWN = 8
 
 
-def before_round(run: str, worker: Role, context: Context, state: Snapshot) -> None:
+def before_round(worker: Role, context: RoundContext, state: Snapshot) -> None:
     """Raises, before anything is spent, if the base cannot be written."""
-    known, name = context.loop.knowledge, _name(run, context)
+    known, name = context.loop.knowledge, _name(context)
     assert known
-    owed, crashed = journal.load(context.folder), []
+    owed, crashed = journal.load(context.run.folder), []
     if owed and (owed.runs[-1], owed.base) != (name, str(known.folder)):
-        crashed = owed.runs[-10:] if not owed.summary and owed.date == context.date else []
+        crashed = owed.runs[-10:] if not owed.summary and owed.date == context.run.date else []
         _close(context, state, owed)
         owed = None
-    about = str(known.folder), str(known.log), known.domain, context.date
+    about = str(known.folder), str(known.log), known.domain, context.run.date
     owed = owed or Journal(*about, [*crashed, name], state.rounds_total)
     with base.locked(known.folder):  # a sandbox can make read-only only what exists
         if (log := base.read(known.log)) is None:
@@ -41,39 +42,39 @@ def before_round(run: str, worker: Role, context: Context, state: Snapshot) -> N
         reached = {known.log, *(base.pages(known.folder) if worker.permissions == "bypass" else ())}
         texts = {path: base.read(path) or "" for path in reached - {known.charter_file} if _shown(path, context)}
     owed.kept = {str(path): text for path, text in texts.items() if path == known.log or markdown.timeline(text)}
-    journal.save(context.folder, owed)
+    journal.save(context.run.folder, owed)
 
 
-def after_round(worker: Role, note: str, context: Context) -> None:
+def after_round(worker: Role, note: str, context: RoundContext) -> None:
     with _reported(context):
-        if owed := journal.load(context.folder):
+        if owed := journal.load(context.run.folder):
             if worker.agent in PRINTS and (memos := remember.printed(note)):
                 owed.printed += dict.fromkeys(memos)
-                journal.save(context.folder, owed)
+                journal.save(context.run.folder, owed)
             _settle(context, owed)
 
 
-def after_run(run: str, exit: Exit, context: Context, state: Snapshot) -> None:
+def after_run(ending: Ending, context: RoundContext, state: Snapshot) -> None:
     with _reported(context):
-        if owed := journal.load(context.folder):
-            if owed.runs[-1] == _name(run, context):
-                note = state.report.note if state.report and exit.outcome == "met" else ""
+        if owed := journal.load(context.run.folder):
+            if owed.runs[-1] == _name(context):
+                note = state.report.note if state.report and ending.outcome == "met" else ""
                 said = " ".join(line for line in note.splitlines() if not remember.printed(line)).strip()
-                owed.summary = f"{exit.outcome}: {one_line(printable(context.redact(said or exit.reason)))}"
-                journal.save(context.folder, owed)
+                owed.summary = f"{ending.outcome}: {one_line(printable(context.redact(said or ending.why.full())))}"
+                journal.save(context.run.folder, owed)
             _close(context, state, owed)
 
 
-def _name(run: str, context: Context) -> str:
-    return f"{context.folder.id}/{run}"
+def _name(context: RoundContext) -> str:
+    return f"{context.run.folder.id}/{context.run.id}"
 
 
-def _shown(path: Path, context: Context) -> bool:
+def _shown(path: Path, context: RoundContext) -> bool:
     return not path.is_symlink() and not context.scan.hides(path)
 
 
 @contextlib.contextmanager
-def _reported(context: Context) -> Iterator[None]:
+def _reported(context: RoundContext) -> Iterator[None]:
     """The work is done and paid for by now. What is owed stays in the journal, and no round starts before it is met."""
     try:
         yield
@@ -81,7 +82,7 @@ def _reported(context: Context) -> Iterator[None]:
         context.emit(Notice(f"The knowledge base is not up to date, and the next run tries again. {explain(problem)}"))
 
 
-def _settle(context: Context, owed: Journal) -> None:
+def _settle(context: RoundContext, owed: Journal) -> None:
     if not owed.kept and not owed.printed:
         return
     with base.locked(Path(owed.base)):
@@ -97,7 +98,7 @@ def _settle(context: Context, owed: Journal) -> None:
     for why, titles in refused.items():
         context.emit(Notice(f"Not remembered: {some(titles)}. {why}"))
     owed.kept, owed.printed = {}, []
-    journal.save(context.folder, owed)
+    journal.save(context.run.folder, owed)
 
 
 def _restore(path: Path, before: str, owed: Journal) -> bool:
@@ -117,16 +118,16 @@ def _restore(path: Path, before: str, owed: Journal) -> bool:
     return bool(lost)
 
 
-def _close(context: Context, state: Snapshot, owed: Journal) -> None:
+def _close(context: RoundContext, state: Snapshot, owed: Journal) -> None:
     _settle(context, owed)
     if state.rounds_total != owed.rounds_before or owed.links:
         with base.locked(Path(owed.base)):
             text = base.read(Path(owed.log)) or _NEW_LOG
             if not owed.line or owed.line not in text:
-                owed.line = _line(owed, context.clock())
-                journal.save(context.folder, owed)
+                owed.line = _line(owed, context.run.clock())
+                journal.save(context.run.folder, owed)
                 base.write(Path(owed.log), markdown.extend_log(text, [owed.line]))
-    (context.folder / JOURNAL).unlink()
+    (context.run.folder / JOURNAL).unlink()
 
 
 def _line(owed: Journal, now: float) -> str:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from loopcron.events import Notice
 from loopcron.loop import Knowledge, Stage
-from loopcron.runtime.context import Context
+from loopcron.runtime.context import RoundContext
 from loopcron.util.text import data, one_line, printable, some
 
 CHARTER_SIZE, BACKLOG_SIZE, RECORDS_SIZE = 4_000, 2_000, 3_000
@@ -15,7 +15,7 @@ _CLOSED = ("resolved", "wontfix", "superseded")
 _WHAT = "evidence that may recur as a signal, and a lasting decision or lesson as a note. Most rounds have neither."
 
 
-def for_judge(context: Context) -> str:
+def for_judge(context: RoundContext) -> str:
     known = context.loop.knowledge
     assert known
     parts = (("charter", known.charter, CHARTER_SIZE), ("backlog", known.backlog, BACKLOG_SIZE))
@@ -25,7 +25,7 @@ def for_judge(context: Context) -> str:
     return "\n".join([f"# The owner's charter for this loop, from {_place(known.charter_file, context)}", *shown, "\n"])
 
 
-def for_worker(context: Context, stage: Stage) -> str:
+def for_worker(context: RoundContext, stage: Stage) -> str:
     known = context.loop.knowledge
     assert known
     how = "Use `remember` to keep"
@@ -38,7 +38,7 @@ def for_worker(context: Context, stage: Stage) -> str:
     return "\n".join([for_judge(context) + head, *lists, "\n"])
 
 
-def _most_relevant(kind: str, known: Knowledge, stage: Stage, context: Context) -> str:
+def _most_relevant(kind: str, known: Knowledge, stage: Stage, context: RoundContext) -> str:
     from loopcron.extensions.knowledge import base, similarity
     from loopcron.util import markdown
 
@@ -74,6 +74,6 @@ def _head(text: str, size: int) -> str:
     return text if len(text) <= size else f"{text[:size]}\n[the file has {len(text) - size} more characters of this]"
 
 
-def _place(path: Path, context: Context) -> str:
+def _place(path: Path, context: RoundContext) -> str:
     workspace = context.loop.workspace
     return path.relative_to(workspace).as_posix() if path.is_relative_to(workspace) else str(path)

@@ -9,7 +9,7 @@ from loopcron.errors import ToolError
 from loopcron.extensions.knowledge import base, front_matter, journal, similarity
 from loopcron.extensions.knowledge.base import Record
 from loopcron.extensions.knowledge.journal import Journal, Memo
-from loopcron.runtime.context import Context
+from loopcron.runtime.context import RoundContext
 from loopcron.util import markdown
 from loopcron.util.text import one_line, printable
 
@@ -21,9 +21,9 @@ _UNUSABLE = r"readme|con|prn|aux|nul|(?:com|lpt)\d|"
 """A schema's name, those that Windows keeps for devices, and none."""
 
 
-def by_tool(context: Context, kind: str, title: str, text: str = "", new: bool = False) -> str:
+def by_tool(context: RoundContext, kind: str, title: str, text: str = "", new: bool = False) -> str:
     """A model knows better than a count of words whether two signals are one, so in doubt it is asked."""
-    owed = journal.load(context.folder)
+    owed = journal.load(context.run.folder)
     assert owed
     if kind not in ("signal", "note"):
         raise ToolError('`kind` is "signal" or "note".')
@@ -37,7 +37,7 @@ def printed(output: str) -> list[Memo]:
     return [Memo(kind.lower(), title, text.strip()) for kind, title, text in lines]
 
 
-def remember(context: Context, owed: Journal, memo: Memo, *, new: bool = False, may_ask: bool = False) -> str:
+def remember(context: RoundContext, owed: Journal, memo: Memo, *, new: bool = False, may_ask: bool = False) -> str:
     """Doing it twice is the same as doing it once. Raises ToolError if it wrote nothing."""
     kind, folder = memo.kind, Path(owed.base, f"{memo.kind}s")
     title = one_line(printable(context.redact(memo.title)), TITLE_SIZE)
@@ -56,7 +56,7 @@ def remember(context: Context, owed: Journal, memo: Memo, *, new: bool = False, 
             if len(owed.links) >= MOST_RECORDS:
                 raise ToolError(f"A run writes to at most {MOST_RECORDS} signals and notes.")
             owed.links.append(path.stem)
-            journal.save(context.folder, owed)
+            journal.save(context.run.folder, owed)
         after = _again(record, owed, kind, text) if record else _first(owed, kind, title, text)
         if changed := record is None or after != record.text:
             base.write(path, after)

@@ -22,7 +22,7 @@ from loopcron import __version__
 from loopcron.errors import Blocked, ToolError
 from loopcron.extensions.mcp.program import Program, value_of
 from loopcron.loop import VARIABLE, Server
-from loopcron.runtime.context import Context
+from loopcron.runtime.context import RoundContext
 from loopcron.sandbox.process import LONGEST_LINE
 from loopcron.util.text import encodable, one_line, printable
 from loopcron.util.times import duration
@@ -40,7 +40,7 @@ class Declined(Blocked):
 
 
 class Connection:
-    def __init__(self, server: Server, program: Program | None, context: Context, *, probe: bool) -> None:
+    def __init__(self, server: Server, program: Program | None, context: RoundContext, *, probe: bool) -> None:
         """With `probe`, the client first asks which protocol the server speaks. Without, it sends `initialize`."""
         self.server, self._program, self._context = server, program, context
         self.tools: list[types.Tool] = []
@@ -48,7 +48,7 @@ class Connection:
         self._refusal, self._forgotten = "", False
         self._settled = threading.Event()
         transport = _pipes(program) if program else self._http(*_request(server, context))
-        self._cleanup = context.cleanup.enter_context(contextlib.ExitStack())
+        self._cleanup = context.run.cleanup.enter_context(contextlib.ExitStack())
         if program:
             self._cleanup.callback(program.close)
         self._portal = self._cleanup.enter_context(start_blocking_portal())
@@ -66,7 +66,7 @@ class Connection:
     def wait_for_start(self) -> None:
         """Raises Blocked, or Declined if a program that is still running answered with an error."""
         server = self.server
-        answered = self._context.stop.wait(server.timeout, self._settled)
+        answered = self._context.run.stop.wait(server.timeout, self._settled)
         if self._client:
             return
         problem = self._serving.exception() if answered else None
@@ -86,7 +86,7 @@ class Connection:
         call: Future[types.CallToolResult] = self._portal.start_task_soon(self._client.call_tool, tool, arguments)
         call.add_done_callback(lambda _: done.set())
         try:
-            finished = self._context.stop.wait(seconds, done)
+            finished = self._context.run.stop.wait(seconds, done)
         finally:
             call.cancel()  # the client then tells the server
         if finished and not call.exception():
@@ -141,7 +141,7 @@ async def _listed(client: Client) -> list[types.Tool]:
     raise ValueError("its list of tools has no end")
 
 
-def _request(server: Server, context: Context) -> tuple[str, dict[str, str]]:
+def _request(server: Server, context: RoundContext) -> tuple[str, dict[str, str]]:
     """Its address and headers. A value within an address is escaped, unless it begins it."""
 
     def value(match: re.Match[str]) -> str:

@@ -4,11 +4,11 @@ import hashlib
 import json
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from loopcron.errors import ToolError
-from loopcron.runtime.context import Context
+from loopcron.runtime.context import RoundContext
 
 if TYPE_CHECKING:
     from mcp import types
@@ -35,8 +35,14 @@ def names_for(tools: Sequence[tuple[str, str]], taken: Sequence[str]) -> list[st
 
 
 class McpTool:
-    def __init__(self, name: str, connection: "Connection", tool: "types.Tool", context: Context) -> None:
-        self.name, self._connection, self._tool, self._context = name, connection, tool, context
+    def __init__(
+        self, name: str, connection: "Connection", tool: "types.Tool", context: RoundContext, until: Callable[[], float]
+    ) -> None:
+        self.name = name
+        self._connection = connection
+        self._tool = tool
+        self._context = context
+        self._until = until
 
     def definition(self) -> dict[str, Any]:
         tool = self._tool
@@ -51,8 +57,8 @@ class McpTool:
             raise ToolError("Give the arguments as a JSON object.")
         return arguments
 
-    def call(self, arguments: dict[str, Any], until: float) -> str:
-        seconds = min(self._connection.server.timeout, until - time.monotonic())
+    def call(self, /, **arguments: object) -> str:
+        seconds = min(self._connection.server.timeout, self._until() - time.monotonic())
         if seconds <= 0:
             raise ToolError("Not called, since the time is up.")
         result = self._connection.call(self._tool.name, arguments, seconds)
