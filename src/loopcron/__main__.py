@@ -9,12 +9,15 @@ import time
 def main() -> None:
     gc.set_threshold(200_000, 20, 20)  # most runs are over before there is garbage worth looking for
     code = _dispatch(sys.argv[1:])
-    for stream in (sys.stdout, sys.stderr):
+    for name in ("stdout", "stderr"):
         try:
-            if stream:
+            if stream := getattr(sys, name):
                 stream.flush()
         except OSError:
-            pass
+            setattr(sys, name, None)  # or a normal exit would try again, and change the exit code to 120
+    shutdown = sys.modules.get("loopcron.util.shutdown")
+    if shutdown and shutdown.user_modules:
+        shutdown.exit_normally(code)
     os._exit(code)  # everything is on disk, and tearing the SDK's modules down would take longer than most runs
 
 

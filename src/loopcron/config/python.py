@@ -13,6 +13,7 @@ from loopcron.config.table import read_text
 from loopcron.errors import LoopcronError
 from loopcron.loop import LoopConfig
 from loopcron.state import home, watches
+from loopcron.util import shutdown
 
 RUNNING: ContextVar[Path | None] = ContextVar("loop_file", default=None)
 """The file being run. A loop built meanwhile takes its paths and its identity from there."""
@@ -33,6 +34,7 @@ def _run(source: str, path: Path) -> dict[str, Any]:
     module = types.ModuleType(f"loopcron_loop_{home.id_of(path)}")
     sys.modules[module.__name__] = module
     module.__file__ = str(path)
+    shutdown.keep(module)
     linecache.checkcache(str(path))
     token = RUNNING.set(path)
     try:
