@@ -15,7 +15,8 @@ class _Joined:
     def __init__(self, how: Literal["any_of", "all_of"], predicates: tuple[Predicate, ...]) -> None:
         if not predicates or not all(map(callable, predicates)):
             raise LoopcronError(f"{how} takes one or more functions. Join shell commands with || or && instead.")
-        self._any, self._parts = how == "any_of", [Code.of(predicate) for predicate in predicates]
+        self._any = how == "any_of"
+        self._parts = [Code.of(predicate) for predicate in predicates]
         self.__name__ = f"{how}({', '.join(part.name for part in self._parts)})"
         self.source = " ".join(self._parts)
 

@@ -129,7 +129,7 @@ class Agent:
             task,
             name=name or _name("agent", "", workspace),
             workspace=workspace,
-            execute={**self.keys, **({"until": until} if until else {})},
+            execute={**self.keys, "until": until},
             verify=False,
             checks=[the_agent_has_had_its_turn],
             limits={**(limits or {}), "rounds": 1},
@@ -153,7 +153,8 @@ class Loop:
     def load(cls, path: StrPath = "loop.toml") -> Self:
         """Any file that `loopcron run` takes. It shares its state and its lock with the command line."""
         loop = cls.__new__(cls)
-        loop.settings, loop.path = None, definitions.locate(path)
+        loop.settings = None
+        loop.path = definitions.locate(path)
         loop._define()
         return loop
 
@@ -169,7 +170,7 @@ class Loop:
     ) -> Run:
         """Start a run, and return at once. Raises LoopBusy if another run has this loop.
 
-        `environ` stands in for the process's variables. `ask` is put any question about consent.
+        `environ` stands in for the process's variables. `ask` answers any question about consent.
         """
         with uncollected():
             from loopcron.engine.rounds import RunOptions
@@ -179,7 +180,8 @@ class Loop:
             raise LoopcronError(
                 f'{self.path} runs its loop as it is read. Put that under `if __name__ == "__main__":`.'
             )
-        state, variables = self._home, dict(os.environ if environ is None else environ)
+        state = self._home
+        variables = dict(os.environ if environ is None else environ)
         options = RunOptions(max_rounds, fresh, rejudge, ask=ask)
 
         def begin(stop: Stop, emit: Emit, owned: Callable[[], None]) -> Exit:
@@ -247,13 +249,12 @@ class Loop:
         if self.settings is None:
             return config.load(self.path)
         loop = config.build(self.settings, self.path)
-        within_reach = (
-            path for path in self._program if any(map(path.is_relative_to, (loop.workspace, *loop.writable)))
-        )
+        writable = (loop.workspace, *loop.writable)
+        within_reach = [path for path in self._program if any(map(path.is_relative_to, writable))]
         return loop._replace(defining_files=(*loop.defining_files, *within_reach))
 
     def _advising(self, text: str) -> str:
-        """Messages advise commands, which would act on the reader's loop.toml if they did not name this loop."""
+        """Name this loop in the commands that a message suggests, or they would act on the nearest loop.toml."""
         if not self.path.is_file():
             text = text.replace("`loopcron run --fresh`", "`run(fresh=True)`").replace("`loopcron run`", "`run()`")
         return naming(text, str(self.path))
@@ -285,7 +286,7 @@ def _calling_files() -> tuple[Path, ...]:
 
 
 def _plain(value: Any, key: str = "") -> Any:
-    """As TOML would give it, with a `Code` for each Python object."""
+    """A keyword's value as TOML would give it, with a `Code` for each Python object. None counts as absent."""
     if isinstance(value, Agent):
         value = value.keys
     elif key in ("execute", "verify", "reviewers") and (hasattr(value, "work") or hasattr(value, "judge")):

@@ -20,21 +20,22 @@ class Run:
     """
 
     def __init__(self, begin: Begin, deadline: float | None) -> None:
-        self._stop, self._changed = Stop(deadline), threading.Condition()
+        self._stop = Stop(deadline)
+        self._changed = threading.Condition()
         self._events: list[Event] = []
         self._wakers: set[Callable[[], object]] = set()
         self._owned = False
-        self._refusal: Exception | None = None
+        self._start_error: Exception | None = None
         self.exit: Exit | None = None
         """None until the run is over and has let go of its loop."""
-        threading.Thread(target=self._go, args=(begin,), name="loopcron run").start()
+        threading.Thread(target=self._run, args=(begin,), name="loopcron run").start()
         with self._changed:
             self._changed.wait_for(lambda: self._owned or self.exit)
-        if self._refusal:
-            raise self._refusal
+        if self._start_error:
+            raise self._start_error
 
     def cancel(self) -> None:
-        """End it in good order, soon. The next run resumes."""
+        """Stop the run cleanly, as soon as it can. The next run resumes."""
         self._stop.cancel("Cancelled", by_person=True)
 
     def wait(self, timeout: float | None = None) -> Exit:
@@ -56,14 +57,17 @@ class Run:
             with self._waiting():
                 while seen == len(self._events) and self.exit is None:
                     self._changed.wait()
-            yield from (new := self._events[seen:])
-            seen += len(new)
+            for event in self._events[seen:]:
+                seen += 1
+                yield event
         yield self.exit
 
     async def __aiter__(self) -> AsyncIterator[Event]:
         import asyncio
 
-        seen, news, loop = 0, asyncio.Event(), asyncio.get_running_loop()
+        seen = 0
+        news = asyncio.Event()
+        loop = asyncio.get_running_loop()
 
         def wake() -> None:
             with contextlib.suppress(RuntimeError):  # the event loop has closed
@@ -74,10 +78,10 @@ class Run:
         try:
             while True:
                 news.clear()
-                exit, new = self.exit, self._events[seen:]
-                for event in new:
+                exit = self.exit  # read first, or the last events could be missed
+                for event in self._events[seen:]:
+                    seen += 1
                     yield event
-                seen += len(new)
                 if exit:
                     yield exit
                     return
@@ -110,14 +114,14 @@ class Run:
             self.cancel()
             raise
 
-    def _go(self, begin: Begin) -> None:
+    def _run(self, begin: Begin) -> None:
         def owned() -> None:
-            with self._announcing():
+            with self._notifying():
                 self._owned = True
 
         def emit(event: Event) -> None:
             if not isinstance(event, Exit):  # that one waits until the lock is free, so that a new run can follow it
-                with self._announcing():
+                with self._notifying():
                     self._events.append(event)
 
         exit = Exit("error", "The run's thread was ended from within.")
@@ -125,13 +129,14 @@ class Run:
             exit = begin(self._stop, emit, owned)
         except Exception as problem:
             error = explain(problem)
-            exit, self._refusal = Exit(error.outcome, str(error)), None if self._owned else error
+            exit = Exit(error.outcome, str(error))
+            self._start_error = None if self._owned else error
         finally:
-            with self._announcing():
+            with self._notifying():
                 self.exit = exit
 
     @contextlib.contextmanager
-    def _announcing(self) -> Iterator[None]:
+    def _notifying(self) -> Iterator[None]:
         with self._changed:
             yield
             self._changed.notify_all()

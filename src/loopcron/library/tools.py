@@ -28,8 +28,10 @@ class Tool:
         description: str | None = None,
         schema: Mapping[str, Any] | None = None,
     ) -> None:
-        self.name = self.__name__ = name or str(getattr(function, "__name__", ""))
-        self._function, self._schema = function, schema
+        self.name = name or str(getattr(function, "__name__", ""))
+        self.__name__ = self.name
+        self._function = function
+        self._schema = schema
         self._description = description or inspect.getdoc(function)
         self.source = Code.of(function)
         if not re.fullmatch(r"[a-zA-Z0-9_-]{1,64}", self.name) or self.name in NAMES:
@@ -40,17 +42,19 @@ class Tool:
             raise LoopcronError(f'The schema of the tool {self.name} must have "type": "object".')
 
     def definition(self) -> dict[str, Any]:
-        return {"name": self.name, "description": self._description, "input_schema": self._typed[0]}
+        schema, _ = self._typed
+        return {"name": self.name, "description": self._description, "input_schema": schema}
 
     def accept(self, arguments: object) -> dict[str, Any]:
         given = arguments if isinstance(arguments, dict) else {}
-        if missing := [name for name in self._typed[0].get("required", ()) if name not in given]:
+        if missing := [name for name in self.definition()["input_schema"].get("required", ()) if name not in given]:
             raise ToolError(f"{self.name} needs {', '.join(missing)}.")
         return given
 
     def run(self, /, **arguments: object) -> str:
         try:
-            result = awaited(self._typed[1](**arguments))
+            _, function = self._typed
+            result = awaited(function(**arguments))
             return result if isinstance(result, str) else json.dumps(result, ensure_ascii=False, default=str)
         except (Cancelled, Yielded):
             raise
@@ -59,6 +63,7 @@ class Tool:
 
     @cached_property
     def _typed(self) -> tuple[dict[str, Any], Callable[..., object]]:
+        """The schema, and the function with a check of its arguments. Importing pydantic is slow, so it waits."""
         if self._schema is not None:
             return dict(self._schema), self._function
         import pydantic

@@ -22,20 +22,22 @@ def require_lasting() -> None:
     if cache := _cache():
         raise LoopcronError(
             f"This loopcron runs from the cache {cache}, as with uvx or `pipx run`, so an entry would break when that "
-            f"is cleared. Nothing was scheduled. Install it with `{_for_good()}`, and run that `loopcron` instead."
+            f"is cleared. Nothing was scheduled. Install it with `{_installer()}`, and run that `loopcron` instead."
         )
 
 
 def command_for(extra: str) -> str:
     """pipx and `uv tool` are told through their own commands, or their next upgrade would drop the package."""
-    wanted, prefix = EXTRAS[extra], Path(sys.prefix)
+    wanted = EXTRAS[extra]
+    prefix = Path(sys.prefix)
     if _cache():
-        return _for_good(f"[{extra}]")
+        return _installer(f"[{extra}]")
     if (prefix / "pipx_metadata.json").exists():
         return shlex.join(["pipx", "inject", prefix.name, wanted])
-    if (receipt := prefix / "uv-receipt.toml").exists() and _source("loopcron"):
-        # `uv tool install` replaces the tool's requirements, so those that it has are said again.
-        ours, *others = map(_spelled, tomllib.loads(receipt.read_text(encoding="utf-8"))["tool"]["requirements"])
+    receipt = prefix / "uv-receipt.toml"
+    if receipt.exists() and _source("loopcron"):
+        # `uv tool install` replaces the tool's requirements, so the existing ones are repeated.
+        ours, *others = map(_specifier, tomllib.loads(receipt.read_text(encoding="utf-8"))["tool"]["requirements"])
         words = ["--editable"] if _origin("loopcron").get("dir_info", {}).get("editable") else []
         words += [ours, *(word for other in (*others, wanted) for word in ("--with", other))]
         return shlex.join(["uv", "tool", "install", *words])
@@ -50,15 +52,17 @@ def _cache() -> Path | None:
     return next((folder for folder in Path(sys.prefix).parents if (folder / "CACHEDIR.TAG").is_file()), None)
 
 
-def _for_good(extras: str = "") -> str:
+def _installer(extras: str = "") -> str:
     tool = ["pipx"] if Path(sys.prefix, "pipx_metadata.json").exists() else ["uv", "tool"]
     source = _source("loopcron")
     return shlex.join([*tool, "install", f"loopcron{extras} @ {source}" if source else f"/path/to/loopcron{extras}"])
 
 
-def _spelled(requirement: dict[str, Any]) -> str:
-    name, extras = requirement["name"], ",".join(requirement.get("extras", ()))
-    version = f" @ {source}" if (source := _source(name)) else requirement.get("specifier", "")
+def _specifier(requirement: dict[str, Any]) -> str:
+    name = requirement["name"]
+    source = _source(name)
+    version = f" @ {source}" if source else requirement.get("specifier", "")
+    extras = ",".join(requirement.get("extras", ()))
     return f"{name}[{extras}]{version}" if extras else f"{name}{version}"
 
 
@@ -67,7 +71,9 @@ def _source(name: str) -> str | None:
     origin = _origin(name)
     url: str | None = origin.get("url")
     if vcs := origin.get("vcs_info"):
-        url = f"{vcs['vcs']}+{url}" + (f"@{revision}" if (revision := vcs.get("requested_revision")) else "")
+        url = f"{vcs['vcs']}+{url}"
+        if revision := vcs.get("requested_revision"):
+            url += f"@{revision}"
     return f"{url}#subdirectory={origin['subdirectory']}" if "subdirectory" in origin else url
 
 

@@ -1,4 +1,4 @@
-"""Sections and timelines of people's Markdown. An edit adds lines, and leaves every other byte as it was."""
+"""Reads and extends the sections and timelines of Markdown that people wrote. An edit only adds lines."""
 
 import re
 import unicodedata
@@ -27,7 +27,7 @@ def folded(text: str) -> str:
 
 
 def words(text: str, ending: str = "") -> list[str]:
-    """Folded. The vowels of Hindi, Thai and other scripts are marks, which `\\w` would leave out."""
+    """In lower case. The vowels of Hindi, Thai and other scripts are marks, which `\\w` would leave out."""
     text = folded(text)
     marks = "".join(f"|{mark}" for mark in sorted(set(text)) if unicodedata.category(mark).startswith("M"))
     return re.findall(rf"[^\W_](?:[^\W_]{marks})*{ending}", text)
@@ -52,8 +52,11 @@ def _lines(text: str) -> Iterator[tuple[re.Match[str], str]]:
     """Each line of the body, and the code fence that is open after it."""
     fence = ""
     for line in re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+").finditer(text, front(text)[2]):
-        if mark := _FENCE.match(line[0]):
-            fence = mark[1] if not fence else "" if line[0].strip().startswith(fence) else fence
+        mark = _FENCE.match(line[0])
+        if mark and not fence:
+            fence = mark[1]
+        elif mark and mark[1].startswith(fence):
+            fence = ""
         yield line, fence
 
 
@@ -69,11 +72,11 @@ def _closed(text: str) -> str:
 
 
 def sections(text: str) -> list[Section]:
-    headings = [(line, match) for line in _prose(text) if (match := _HEADING.match(line[0]))]
+    headings = list(filter(None, (_HEADING.match(text, *line.span()) for line in _prose(text))))
     found = []
-    for at, (line, heading) in enumerate(headings):
-        later = (other.start() for other, its in headings[at + 1 :] if len(its[1]) <= len(heading[1]))
-        found.append(Section(slug(heading[2]), line.start(), line.end(), next(later, len(text))))
+    for at, heading in enumerate(headings):
+        later = (other.start() for other in headings[at + 1 :] if len(other[1]) <= len(heading[1]))
+        found.append(Section(slug(heading[2]), heading.start(), heading.endpos, next(later, len(text))))
     return found
 
 
@@ -88,7 +91,8 @@ def under(text: str, name: str) -> str:
 
 
 def body_without(text: str, *names: str) -> str:
-    kept, at = [], front(text)[2]
+    kept = []
+    _, _, at = front(text)
     for part in sorted(filter(None, (section(text, name) for name in names)), key=lambda part: part.start):
         kept.append(text[at : part.start])
         at = max(at, part.end)
@@ -96,7 +100,7 @@ def body_without(text: str, *names: str) -> str:
 
 
 def as_body(text: str) -> str:
-    """An agent's text, made unable to pass for a timeline or to swallow the one that follows it."""
+    """An agent's text, escaped so that it neither reads as a timeline nor hides the one that follows it."""
     text = _closed(f"#\n{text.strip()}")  # under a heading, so that a first line of --- is no front matter
     for part in reversed(sections(text)):
         if part.name == "timeline":
@@ -118,7 +122,9 @@ def extend_timeline(text: str, lines: Sequence[str], *, oldest: bool = False) ->
     if found is None:
         return _insert(text, len(text), ["", "## Timeline", *lines])
     filled = [line for line, _ in _lines(text[: found.end]) if line.start() >= found.body and line[0].strip()]
-    return _insert(text, found.body if not filled else filled[0].start() if oldest else filled[-1].end(), lines)
+    if not filled:
+        return _insert(text, found.body, lines)
+    return _insert(text, filled[0].start() if oldest else filled[-1].end(), lines)
 
 
 def log_entries(text: str) -> list[str]:
@@ -132,16 +138,19 @@ def is_log(text: str) -> bool:
 
 def extend_log(text: str, lines: Sequence[str], *, oldest: bool = False) -> str:
     """Newest first. What stands above the entries is their introduction."""
-    dated, heading = [line for line in _prose(text) if _DATED.match(line[0])], section(text, "entries")
-    dated = [line for line in dated if not heading or line.start() >= heading.body]
+    heading = section(text, "entries")
+    start = heading.body if heading else 0
+    dated = [line for line in _prose(text) if line.start() >= start and _DATED.match(line[0])]
     if dated:
-        return _insert(text, dated[-1].end() if oldest else dated[0].start() or int(text[0] == BOM), lines)
+        first = max(dated[0].start(), len(BOM) if text.startswith(BOM) else 0)
+        return _insert(text, dated[-1].end() if oldest else first, lines)
     return _insert(text, heading.body if heading else len(text), ["", *lines])
 
 
 def lost(before: Sequence[str], after: Sequence[str]) -> list[str]:
     """The lines of `before` that `after` lacks, in order."""
-    left, missing = Counter(after), []
+    left = Counter(after)
+    missing = []
     for line in before:
         left[line] -= 1
         if left[line] < 0:

@@ -1,4 +1,4 @@
-"""What common test runners print that differs between two runs with one result."""
+"""Removes from the output of common test runners what differs between two runs with the same result."""
 
 import re
 from functools import partial
@@ -32,7 +32,7 @@ _IN_ANY_ORDER = (
 
 
 def normalize_output(output: str) -> str:
-    """Take the timings and the chance order out of what test runners print, so that one result reads the same twice.
+    """Take the timings and the random order out of what test runners print, so that one result reads the same twice.
 
     Only their own lines are touched. In any other line, a time or a duration may be what the judge is there to see.
     """

@@ -1,6 +1,7 @@
 """Durations as people write them, and instants as JSON shows them."""
 
 import re
+import time
 from datetime import UTC, datetime, tzinfo
 
 from loopcron.errors import LoopcronError
@@ -70,7 +71,6 @@ def iso(instant: float, zone: tzinfo | None = None) -> str:
 
 def user_zone_name() -> str:
     """The zone that the user's own programs show, which `TZ` may set."""
-    import time
     import warnings
 
     import tzlocal
@@ -82,7 +82,8 @@ def user_zone_name() -> str:
             raise LoopcronError(f"The machine's time zone is not clear ({problem}). Name one with --tz.") from None
     # A copied /etc/localtime, or a TZ such as CET-1CEST, has no name, and tzlocal then gives some other zone's.
     for instant in (time.time() + season * 91 * DAY for season in range(4)):
-        if (shown := local(instant)).utcoffset() != local(instant, zone_named(name)).utcoffset():
+        shown = local(instant)
+        if shown.utcoffset() != local(instant, zone_named(name)).utcoffset():
             raise LoopcronError(
                 f"The machine's time zone ({shown:%Z, %z}) has no name that can be stored. Name one with --tz, such "
                 "as Europe/Berlin."
@@ -91,11 +92,11 @@ def user_zone_name() -> str:
 
 
 def machine_zone() -> tzinfo:
-    """The zone that cron and launchd keep, whatever `TZ` says in this shell."""
+    """The zone that cron and launchd use, whatever `TZ` says in this shell."""
     import zoneinfo
 
     try:
         with open(LOCALTIME, "rb") as file:
             return zoneinfo.ZoneInfo.from_file(file)
     except (OSError, ValueError):
-        return UTC  # as the C library has it
+        return UTC  # as the C library assumes
