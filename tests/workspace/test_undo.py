@@ -6,6 +6,7 @@ import time
 
 import pytest
 
+from loopcron.util import tree
 from loopcron.util.stop import Stop
 from loopcron.workspace import undo, undo_store
 from support.cage import commit_all
@@ -137,7 +138,7 @@ def test_undo_itself_recovers_a_crashed_round(world):
 
 
 def test_saving_is_incremental_bounded_and_leaves_out_secrets(world, monkeypatch):
-    monkeypatch.setattr(undo_store, "_UNSETTLED_NS", 0)
+    monkeypatch.setattr(tree, "UNSETTLED_NS", 0)
     monkeypatch.setattr(undo_store, "KEEP_RUNS", 2)
     world.write(".env", "A=hidden")
     world.write("steady", "steady")
@@ -153,7 +154,7 @@ def test_saving_is_incremental_bounded_and_leaves_out_secrets(world, monkeypatch
 
 
 def test_a_blob_cut_short_is_saved_again_and_never_restored(world, monkeypatch):
-    monkeypatch.setattr(undo_store, "_UNSETTLED_NS", 0)
+    monkeypatch.setattr(tree, "UNSETTLED_NS", 0)
 
     def cut_blobs():
         for blob in (world.folder / "undo/blobs").iterdir():
@@ -178,7 +179,7 @@ def test_a_file_too_large_to_save_is_frozen(world, kind, monkeypatch):
 
 
 def test_a_fingerprint_follows_names_and_contents_alone(world, monkeypatch):
-    monkeypatch.setattr(undo_store, "_UNSETTLED_NS", 0)
+    monkeypatch.setattr(tree, "UNSETTLED_NS", 0)
     store = undo_store.UndoStore(world.folder)
 
     def after(name, text):
@@ -207,3 +208,17 @@ def test_a_later_rounds_empty_folder_does_not_keep_a_file_from_coming_back(world
     assert world.run().outcome == "met"
     world.cli("undo")
     assert world.read("notes") == "mine"
+
+
+@pytest.mark.parametrize(
+    ("stored", "saved"),
+    [
+        ("file abc 12 755", undo_store.SavedFile("abc", 12, 0o755)),
+        ("link ../two  words ", undo_store.SavedLink("../two  words ")),
+        ("unsaved 12 34", None),
+        ("", None),
+    ],
+)
+def test_stored_versions_keep_their_format(stored, saved):
+    assert undo_store.parse(stored) == saved
+    assert saved is None or str(saved) == stored

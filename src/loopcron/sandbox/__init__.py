@@ -1,1 +1,1 @@
-"""Running commands: confined where they are a model's, and always ended whole."""
+"""Running commands: in a sandbox if a model chose them, and never leaving a process behind."""

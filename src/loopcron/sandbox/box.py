@@ -1,4 +1,4 @@
-"""A box is the place where a gate's checks, or an agent's commands, run."""
+"""What a sandbox allows, and the base classes of all sandboxes. A box runs a gate's checks or an agent's commands."""
 
 import contextlib
 import os
@@ -14,12 +14,13 @@ from typing import NamedTuple, Self
 from loopcron.loop import Command
 from loopcron.sandbox import process, visible
 from loopcron.sandbox.process import ProcessResult
+from loopcron.util.paths import is_plain_file
 from loopcron.util.stop import Stop
 from loopcron.util.text import one_line
 
 
 class Policy(NamedTuple):
-    """What a sandbox is to allow. Paths are real paths, and those that do not exist are passed over."""
+    """What a sandbox is to allow. Paths are real paths, and those that do not exist are skipped."""
 
     workspace: Path
     keep: bool
@@ -60,7 +61,8 @@ class Box:
     confined = False
 
     def __init__(self, policy: Policy, stop: Stop) -> None:
-        self.policy, self.stop = policy, stop
+        self.policy = policy
+        self.stop = stop
         self._scratch: Path | None = None
         self.cleanup = contextlib.ExitStack()
 
@@ -102,15 +104,15 @@ class Box:
 class Confined(Box):
     confined = True
     LAUNCH = ("/bin/sh", "-c", 'printf "\\001" && exec "$@"', "sh")
-    """The mark tells a command's failure from the sandbox's. If we died during set-up, writing it ends the command."""
+    """Prints a mark to show that the sandbox started. If we died during set-up, printing it ends the command."""
 
     def __init__(self, policy: Policy, stop: Stop) -> None:
         super().__init__(policy, stop)
         self._checkout = None
         if policy.git:
-            from loopcron.sandbox.checkout import partly_shown
+            from loopcron.sandbox.git_index import partly_visible
 
-            self._checkout = partly_shown(policy.workspace, policy.git, policy.hidden)
+            self._checkout = partly_visible(policy.workspace, policy.git, policy.hidden)
         self._begun = False
         self._index: Path | None = None
         """What commands are shown in place of git's own index."""
@@ -118,8 +120,8 @@ class Confined(Box):
     def run(self, command: Command, timeout: float, *, network: bool, stdin: bytes | None = None) -> ProcessResult:
         if self._checkout and not self._begun:
             draft = self.scratch("tmp") / "loopcron-index"
-            marked = self._confine(self._checkout.marking(draft.name), 60, network=False, stdin=None)
-            if marked.code == 0 and visible.is_plain_file(draft):
+            marked = self._confine(self._checkout.marking_command(draft.name), 60, network=False, stdin=None)
+            if marked.code == 0 and is_plain_file(draft):
                 self._index = self._git_folder / "index"
                 self._index.unlink(missing_ok=True)
                 shutil.move(draft, self._index)
@@ -141,6 +143,11 @@ class Confined(Box):
 
     def trusted(self, name: str) -> str | None:
         return visible.trusted_program(name, self.policy.env.get("PATH", ""), *self.policy.changeable)
+
+    def require(self, program: str, package: str) -> str:
+        if path := self.trusted(program):
+            return path
+        raise Unavailable(f"{package} is not installed")
 
     @staticmethod
     def launched(result: ProcessResult) -> ProcessResult:

@@ -10,8 +10,8 @@ from loopcron.loop import Command
 from loopcron.sandbox import process, visible
 from loopcron.sandbox.box import Confined, Policy, Unavailable
 from loopcron.sandbox.process import ProcessResult
-from loopcron.sandbox.visible import under
 from loopcron.state.home import private
+from loopcron.util.paths import real, under, within
 from loopcron.util.stop import Stop
 
 assert sys.platform == "linux"
@@ -20,7 +20,8 @@ _FLAGS = (
     *("--unshare-user", "--unshare-pid", "--unshare-ipc", "--unshare-uts", "--cap-drop", "ALL"),
     *("--die-with-parent", "--new-session"),
 )
-_MOST_ARGUMENTS = 8000
+_MAX_ARGUMENTS = 8000
+_ROOT = Path("/")
 _LONG_AGO = 1_000_000_000
 
 Mounts = dict[Path, list[str]]
@@ -31,19 +32,17 @@ class Bubblewrap(Confined):
     def __init__(self, policy: Policy, stop: Stop) -> None:
         super().__init__(policy, stop)
         self._changeable = policy.changeable
-        program = self.trusted("bwrap")
-        if program is None:
-            raise Unavailable("bubblewrap is not installed")
-        self._program = program
+        self._program = self.require("bwrap", "bubblewrap")
 
     def _confine(self, command: Command, timeout: float, *, network: bool, stdin: bytes | None) -> ProcessResult:
-        policy, (fixed, guards) = self.policy, self._plan
+        policy = self.policy
+        fixed, guards = self._plan
         # bwrap would put an empty file in place of one that the user has deleted since.
         mounts = fixed | {path: mount for path, mount in guards.items() if os.path.exists(path)}
         if self._checkout and self._index:
             mounts[self._shown_at(self._checkout.folder) / "index"] = ["--ro-bind", str(self._index)]
         words = [word for path in sorted(mounts, key=str) for word in (*mounts[path], str(path))]
-        if len(words) > _MOST_ARGUMENTS:
+        if len(words) > _MAX_ARGUMENTS:
             raise Blocked(
                 f"{policy.workspace} has too many hidden files to mask. Put them in a folder, and redact that."
             )
@@ -53,8 +52,8 @@ class Bubblewrap(Confined):
         env["GIT_DISCOVERY_ACROSS_FILESYSTEM"] = "1"  # the workspace is a mount, and .git may lie above it
 
         def start(*bwrap: str) -> ProcessResult:
-            argv, root = [*bwrap, *_FLAGS, *words], Path("/")
-            result = process.run(argv, cwd=root, env=env, timeout=timeout, stop=self.stop, stdin=stdin, contained=True)
+            argv = [*bwrap, *_FLAGS, *words]
+            result = process.run(argv, cwd=_ROOT, env=env, timeout=timeout, stop=self.stop, stdin=stdin, contained=True)
             return self.launched(result)
 
         if network:
@@ -65,29 +64,32 @@ class Bubblewrap(Confined):
             return start(self._program, "--unshare-net")
         except Unavailable as problem:
             # Under gVisor bwrap cannot bring loopback up. A network with nothing up is still offline.
-            if "loopback" not in str(problem) or not (unshare := self.trusted("unshare")):
+            unshare = self.trusted("unshare")
+            if "loopback" not in str(problem) or not unshare:
                 raise
             return start(unshare, "--user", "--map-current-user", "--net", self._program)
 
     @cached_property
     def _plan(self) -> tuple[Mounts, Mounts]:
         """What is shown, and what is then frozen or masked within that."""
-        policy, changeable, home = self.policy, self._changeable, self.policy.home
+        policy = self.policy
+        changeable = self._changeable
         system = _system()
-        in_system, in_home = under(system), under([home])
+        in_system = under(system)
+        in_home = under([policy.home])
 
         def with_system(path: Path) -> bool:
             return in_system(path) and not in_home(path)  # a home within the system is covered up
 
         mounts = system | {Path("/dev"): ["--dev"], Path("/proc"): ["--proc"]} | self._private_folders()
         shown = list(changeable)
-        tools = visible.toolchains(home, policy.env.get("PATH", ""), changeable)
-        for path in sorted((Path(os.path.realpath("/etc/resolv.conf")), *tools, *policy.readable), key=str):
-            if not visible.within(path, shown) and not with_system(path) and path.exists():
+        tools = visible.toolchains(policy.home, policy.env.get("PATH", ""), changeable)
+        for path in sorted((real("/etc/resolv.conf"), *tools, *policy.readable), key=str):
+            if not within(path, shown) and not with_system(path) and path.exists():
                 mounts[path] = ["--ro-bind", str(path)]
                 shown.append(path)
         for path in changeable:
-            if not visible.within(path.parent, changeable):
+            if not within(path.parent, changeable):
                 mounts |= self._changeable_at(path, path)
         in_shown = under(shown)
         hidden = (*policy.hidden, *visible.system_secrets(), *_sockets())
@@ -95,9 +97,10 @@ class Bubblewrap(Confined):
 
     def _private_folders(self) -> Mounts:
         """An empty /tmp and home, and the loop's cache. A home that the loop asks to see is left as it is."""
-        policy, home = self.policy, self.policy.home
+        policy = self.policy
+        home = policy.home
         mounts = {Path("/tmp"): ["--bind", str(self.scratch("tmp"))]}
-        if home == home.parent or visible.within(home, (*policy.readable, *policy.writable)):
+        if home == home.parent or within(home, (*policy.readable, *policy.writable)):
             return mounts
         mounts[home] = ["--bind", str(self.scratch("home"))]
         if policy.keep and not policy.trial:
@@ -105,10 +108,12 @@ class Bubblewrap(Confined):
         return mounts | (self._changeable_at(home / ".cache", policy.cache) if policy.cache.is_dir() else {})
 
     def _guards(self, hidden: list[Path], mounts: Mounts) -> Mounts:
-        policy, changeable = self.policy, under(self._changeable)
-        hidden = [path for path in hidden if os.path.exists(path) and not visible.within(policy.workspace, [path])]
+        policy = self.policy
+        changeable = under(self._changeable)
+        hidden = [path for path in hidden if os.path.exists(path) and not within(policy.workspace, [path])]
         frozen = [path for path in policy.frozen if changeable(path) and os.path.exists(path)]
-        guarded, masked = under((*frozen, *hidden)), under(hidden)
+        guarded = under((*frozen, *hidden))
+        masked = under(hidden)
         guards: Mounts = {}
         for parent in {parent for path in (*frozen, *hidden) for parent in path.parents} if policy.keep else ():
             # A mount point cannot be renamed. Otherwise moving a parent away would free the name beneath it.
@@ -122,7 +127,7 @@ class Bubblewrap(Confined):
 
     @cached_property
     def _masks(self) -> Path:
-        """Empty, and always of one age. /dev/null would be an error to `grep -r`, which `!` turns into a pass."""
+        """Empty, with a fixed time. /dev/null would be an error to `grep -r`, which `!` turns into a pass."""
         masks = self.scratch("masks")
         (masks / "folder").mkdir()
         (masks / "file").touch()
@@ -140,7 +145,8 @@ class Bubblewrap(Confined):
 
     def _throwaway(self, place: Path, source: Path) -> Mounts:
         name = os.urandom(4).hex()
-        upper, work = self.scratch(f"upper-{name}"), self.scratch(f"work-{name}")
+        upper = self.scratch(f"upper-{name}")
+        work = self.scratch(f"work-{name}")
         return {place: ["--overlay-src", str(source), "--overlay", str(upper), str(work)]}
 
 
@@ -184,4 +190,4 @@ def _sockets() -> list[Path]:
     """A socket can be reached through a read-only mount, and without a network."""
     with open("/proc/net/unix", errors="surrogateescape") as table:
         names = {line.rstrip("\n").split(None, 7)[-1] for line in table}
-    return [Path(os.path.realpath(name)) for name in names if name.startswith("/") and not name.startswith("/run/")]
+    return [real(name) for name in names if name.startswith("/") and not name.startswith("/run/")]

@@ -1,4 +1,4 @@
-"""Finding a sandbox that works here, by running commands in it."""
+"""Selects a sandbox that works here, by running commands in it."""
 
 import importlib
 import sys
@@ -14,12 +14,12 @@ from loopcron.util.stop import Stop
 from loopcron.util.text import nearest
 
 KINDS = {
-    "bubblewrap": ("linux", "bubblewrap.Bubblewrap"),
-    "bubblewrap-copy": ("linux", "bubblewrap.WithoutOverlay"),
-    "landlock": ("linux", "landlock.Landlock"),
-    "sandbox-exec": ("darwin", "seatbelt.Seatbelt"),
+    "bubblewrap": "loopcron.sandbox.bubblewrap:Bubblewrap",
+    "bubblewrap-copy": "loopcron.sandbox.bubblewrap:WithoutOverlay",
+    "landlock": "loopcron.sandbox.landlock:Landlock",
+    "sandbox-exec": "loopcron.sandbox.seatbelt:Seatbelt",
 }
-"""Best first, each with its platform and its class."""
+_BEST_FIRST = {"linux": ("bubblewrap", "bubblewrap-copy", "landlock"), "darwin": ("sandbox-exec",)}
 _PROVEN = "proven"
 _APPARMOR = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
 
@@ -28,20 +28,20 @@ class Sandboxes:
     """The kinds that have not failed in this run. LOOPCRON_SANDBOX narrows them to one, or to none."""
 
     def __init__(self, environ: Mapping[str, str]) -> None:
-        self._chosen = chosen = environ.get("LOOPCRON_SANDBOX")
+        chosen = environ.get("LOOPCRON_SANDBOX")
         if chosen and chosen not in (*KINDS, "none"):
             raise LoopcronError(f'LOOPCRON_SANDBOX cannot be "{chosen}". {nearest(chosen, (*KINDS, "none"))}')
-        self.left = [name for name, (platform, _) in KINDS.items() if self._wanted(name, platform)]
+        self._chosen = chosen
+        self.left = (
+            [name for name in KINDS if name.startswith(chosen)] if chosen else [*_BEST_FIRST.get(sys.platform, ())]
+        )
         self.problems: list[str] = []
         self.proven = False
-
-    def _wanted(self, name: str, platform: str) -> bool:
-        return name.startswith(self._chosen) if self._chosen else platform == sys.platform
 
     def open(self, policy: Policy, stop: Stop, *, probe: bool) -> Box | None:
         """Without `probe`, the first command is the probe, and raises NoSandbox if every kind fails.
 
-        A throwaway box goes by an earlier run's proof, since a replayed verdict may never run a command in it.
+        A throwaway box trusts an earlier run's probe, since a replayed verdict may never run a command in it.
         """
         box = _FirstThatWorks(self, policy, stop)
         remembered = not (policy.keep or policy.trial) and (policy.store / _PROVEN).exists()
@@ -56,7 +56,7 @@ class Sandboxes:
         return box if self.left else None
 
     def explain(self) -> str:
-        """Why there is none, and the mend. The caller finishes the sentence."""
+        """Why there is none, and how to fix that. The caller finishes the sentence."""
         why = f" ({'; '.join(dict.fromkeys(self.problems))})" if self.problems else ""
         if self._chosen:
             return f"No sandbox works here with LOOPCRON_SANDBOX={self._chosen}{why}. Unset that variable"
@@ -82,7 +82,7 @@ def fix(platform: str, *, apparmor: bool) -> str:
 
 
 class NoSandbox(Blocked):
-    pass
+    """Every kind of sandbox failed."""
 
 
 class _FirstThatWorks(Box):
@@ -100,24 +100,24 @@ class _FirstThatWorks(Box):
                 return self._box.run(command, timeout, network=network, stdin=stdin)
             except Unavailable as problem:
                 raise Blocked(f"The sandbox stopped working: {problem}. Run again.") from None
-        sandboxes, policy, proof = self._sandboxes, self.policy, self.policy.store / _PROVEN
+        sandboxes = self._sandboxes
+        proof = self.policy.store / _PROVEN
         while sandboxes.left:
-            module, name = KINDS[sandboxes.left[0]][1].split(".")
+            module, name = KINDS[sandboxes.left[0]].split(":")
+            kind: type[Box] = getattr(importlib.import_module(module), name)
             try:
-                self._box = box = getattr(importlib.import_module(f"loopcron.sandbox.{module}"), name)(
-                    policy, self.stop
-                )
-                result: ProcessResult = box.run(command, timeout, network=network, stdin=stdin)
+                self._box = kind(self.policy, self.stop)
+                result = self._box.run(command, timeout, network=network, stdin=stdin)
             except Unavailable as problem:
                 self.close()
                 sandboxes.problems.append(str(problem))
                 del sandboxes.left[0]
                 continue
             sandboxes.proven = True
-            if not (policy.trial or proof.exists()):
-                (private(policy.store) / _PROVEN).touch()
+            if not (self.policy.trial or proof.exists()):
+                (private(self.policy.store) / _PROVEN).touch()
             return result
-        if not policy.trial:
+        if not self.policy.trial:
             proof.unlink(missing_ok=True)
         raise NoSandbox(f"{sandboxes.explain()}.")
 

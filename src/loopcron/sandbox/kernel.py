@@ -1,7 +1,7 @@
 """Landlock and seccomp through ctypes. The numbers are those of linux/landlock.h, seccomp.h, audit.h and unistd.h.
 
 Also a script, `python -I -S kernel.py RULES online|offline COMMAND...`, so it imports as little as it can. RULES is a
-file of paths parted by NUL, each after a letter: `r` to read, `w` to write too, `l` only to list.
+file of paths separated by NUL, each after a letter: `r` to read, `w` to write too, `l` only to list.
 """
 
 import ctypes
@@ -13,18 +13,30 @@ import sys
 
 assert sys.platform == "linux"
 
-ABI_WITH_TRUNCATE, ABI_WITH_IOCTL, ABI_WITH_SCOPES = 3, 5, 6
+ABI_WITH_TRUNCATE = 3
+ABI_WITH_IOCTL = 5
+ABI_WITH_SCOPES = 6
 
-_CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
-_EXECUTE, _WRITE_FILE, _READ_FILE, _READ_DIR, _TRUNCATE, _IOCTL = 1, 2, 4, 8, 1 << 14, 1 << 15
+_CREATE_RULESET = 444
+_ADD_RULE = 445
+_RESTRICT_SELF = 446
+_EXECUTE = 1
+_WRITE_FILE = 2
+_READ_FILE = 4
+_READ_DIR = 8
+_TRUNCATE = 1 << 14
+_IOCTL = 1 << 15
 _MAKE_DEVICES = 1 << 6 | 1 << 11
 _FOR_FILES = _EXECUTE | _WRITE_FILE | _READ_FILE | _TRUNCATE | _IOCTL
 _RIGHTS = {"l": _READ_DIR, "r": _EXECUTE | _READ_FILE | _READ_DIR, "w": ~(_MAKE_DEVICES | _IOCTL)}
-_SCOPE_SOCKETS, _SCOPE_SIGNALS = 1, 2
+_SCOPE_SOCKETS = 1
+_SCOPE_SIGNALS = 2
 
 _ARCHITECTURES = {"x86_64": (0xC000003E, 0), "aarch64": (0xC00000B7, 1), "riscv64": (0xC00000F3, 1)}
 """Each one's audit number, and its column in the tables of system calls below."""
-_SOCKET, _SOCKETPAIR, _KILL = (41, 198), (53, 199), (62, 129)
+_SOCKET = (41, 198)
+_SOCKETPAIR = (53, 199)
+_KILL = (62, 129)
 _AT_A_PROCESS = (_KILL, (200, 130), (234, 131), (129, 138), (297, 240), (302, 261))
 """kill, tkill, tgkill, rt_sigqueueinfo, rt_tgsigqueueinfo and prlimit64."""
 _ABSENT = (
@@ -38,8 +50,13 @@ _INTERNET = (2, 10, 16)
 """AF_INET, AF_INET6, and AF_NETLINK, which the resolver asks for this machine's addresses."""
 _CONNECTED = (1, 5)
 """SOCK_STREAM and SOCK_SEQPACKET. One of a datagram pair could send to any local socket."""
-_LOAD, _AND, _IF_EQUAL, _IF_AT_LEAST, _RETURN = 0x20, 0x54, 0x15, 0x35, 0x06
-_ALLOW, _FAIL = 0x7FFF0000, 0x00050000
+_LOAD = 0x20
+_AND = 0x54
+_IF_EQUAL = 0x15
+_IF_AT_LEAST = 0x35
+_RETURN = 0x06
+_ALLOW = 0x7FFF0000
+_FAIL = 0x00050000
 
 Instruction = tuple[int, int, int, int]
 _libc = ctypes.CDLL(None, use_errno=True)
@@ -94,7 +111,8 @@ def _filter(*, network: bool, spared: list[int]) -> None:
     if os.uname().machine not in _ARCHITECTURES or sys.maxsize < 2**32:
         raise OSError(errno.ENOSYS, f"there is no seccomp filter for {os.uname().machine}")
     audit, column = _ARCHITECTURES[os.uname().machine]
-    absent, refused = _FAIL | errno.ENOSYS, _FAIL | errno.EACCES
+    absent = _FAIL | errno.ENOSYS
+    refused = _FAIL | errno.EACCES
 
     def when(value: int, *then: Instruction) -> list[Instruction]:
         return [(_IF_EQUAL, 0, len(then), value & 0xFFFFFFFF), *then]
@@ -124,11 +142,12 @@ def _launch(rules_file: str, network: str, *argv: str) -> None:
 
     with open(rules_file, "rb") as file:
         rules = os.fsdecode(file.read()).split("\0")
-    version, supervisor = abi(), os.getppid()
+    version = abi()
+    supervisor = os.getppid()
     _no_new_privileges()
     handled = (1 << (16 if version >= ABI_WITH_IOCTL else 15)) - 1
     _restrict(handled, _SCOPE_SOCKETS | _SCOPE_SIGNALS if version >= ABI_WITH_SCOPES else 0, rules)
-    _call("capset", struct.pack("=Ii", 0x20080522, 0), bytes(24))  # root keeps its files and loses its powers
+    _call("capset", struct.pack("=Ii", 0x20080522, 0), bytes(24))  # root keeps its files and loses its capabilities
     _filter(network=network == "online", spared=[-1, supervisor, -supervisor])
     for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores them, and that would be inherited
         signal.signal(number, signal.SIG_DFL)

@@ -4,12 +4,12 @@ import os
 import sys
 import threading
 from collections.abc import Callable
-from pathlib import Path
 
 from loopcron.sandbox import kernel, visible
 from loopcron.sandbox.box import Policy, Unavailable
+from loopcron.sandbox.path_rules import PathRules, PathRuleSandbox
 from loopcron.sandbox.process import ProcessResult
-from loopcron.sandbox.unmounted import Unmounted, View
+from loopcron.util.paths import around, real
 from loopcron.util.stop import Stop
 
 assert sys.platform == "linux"
@@ -17,21 +17,22 @@ assert sys.platform == "linux"
 _DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom")
 
 
-class Landlock(Unmounted):
+class Landlock(PathRuleSandbox):
     def __init__(self, policy: Policy, stop: Stop) -> None:
         super().__init__(policy, stop)
         if kernel.abi() < kernel.ABI_WITH_TRUNCATE:
             raise Unavailable("Landlock is off, or older than Linux 6.2")
 
-    def launcher(self, view: View, *, network: bool) -> list[str]:
-        hidden, home = [*view.hidden, *visible.system_secrets()], self.policy.home.resolve()
-        system = {Path(os.path.realpath(name)) for name in (*visible.SYSTEM, "/proc")}
-        rules = [*(f"w{path}" for path in (*view.own, *_DEVICES)), *(f"r{path}" for path in view.beside)]
-        for root, holes in (*((root, [*hidden, home]) for root in system), *((r, hidden) for r in view.readable)):
-            trees, folders = visible.around(root, holes)
+    def launcher(self, paths: PathRules, *, network: bool) -> list[str]:
+        hidden = [*paths.hidden, *visible.system_secrets()]
+        home = self.policy.home.resolve()
+        system = [(root, [*hidden, home]) for root in {*map(real, (*visible.SYSTEM, "/proc"))}]
+        rules = [*(f"w{path}" for path in (*paths.own, *_DEVICES)), *(f"r{path}" for path in paths.beside)]
+        for root, holes in system + [(root, hidden) for root in paths.readable]:
+            trees, folders = around(root, holes)
             rules += [*(f"r{path}" for path in trees), *(f"l{path}" for path in folders)]
-        for root in view.writable:
-            rules += [f"w{path}" for path in visible.around(root, (*hidden, *view.frozen))[0]]
+        for root in paths.writable:
+            rules += [f"w{path}" for path in around(root, (*hidden, *paths.frozen))[0]]
         file = self.scratch("rules") / "rules"
         file.write_bytes(os.fsencode("\0".join(rules)))
         return [sys.executable, "-I", "-S", kernel.__file__, str(file), "online" if network else "offline"]

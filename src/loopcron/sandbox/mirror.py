@@ -18,17 +18,19 @@ from typing import NamedTuple
 
 from loopcron.errors import Blocked
 from loopcron.sandbox.box import Box, remove_tree
-from loopcron.sandbox.checkout import Checkout
-from loopcron.sandbox.visible import CACHES, around, enclosing, is_plain_file, pointed_at, under, within
+from loopcron.sandbox.git_index import Checkout, enclosing_git
+from loopcron.sandbox.visible import CACHES
 from loopcron.state import files
 from loopcron.state.home import id_of, private
+from loopcron.util import tree
+from loopcron.util.paths import around, is_plain_file, is_real, pointed_at, under, within
+from loopcron.util.tree import FOLDER, stamp
 
 LARGEST = 200_000_000
 """A larger file is linked to, not copied, and so is read-only."""
 _UNSETTLED_NS = 20_000_000
 """File times move in ticks, so a file changed this recently can change again and keep its stamp."""
-_FOLDER = "folder"
-_NAMES_PLACES = re.compile(r"/site-packages/(?:[^/]+\.pth|__editable__[^/]*|[^/]+/direct_url\.json)$")
+_HOLDS_PATHS = re.compile(r"/site-packages/(?:[^/]+\.pth|__editable__[^/]*|[^/]+/direct_url\.json)$")
 
 Tree = dict[str, os.stat_result]
 
@@ -41,7 +43,7 @@ class _Index(NamedTuple):
 
 def place(store: Path, source: Path, git: Sequence[Path]) -> Path:
     """The copy has the original's name, which tools take for the project's, and its place in a checkout."""
-    top = (enclosing(source, git) or source).parent
+    top = (enclosing_git(source, git) or source).parent
     return store / "copies" / id_of(source) / "tree" / source.relative_to(top)
 
 
@@ -51,7 +53,9 @@ class Mirror:
     ) -> None:
         """`originals` is where commands can read `source`, if not at its path. A `checkout` gets a stand-in .git."""
         policy = box.policy
-        self._source, self._stop, self._originals = source, box.stop, originals
+        self._source = source
+        self._stop = box.stop
+        self._originals = originals
         store = box.scratch("store") if policy.trial else policy.store
         self.path = private(place(store, source, policy.git))
         self._file = store / "copies" / id_of(source) / "index.json"
@@ -60,8 +64,8 @@ class Mirror:
         self.git = self._file.with_name("git")
         remove_tree(self.git)
         if checkout:
-            checkout.stand_in(private(self.git))
-        above = enclosing(source, policy.git)
+            checkout.make_stand_in(private(self.git))
+        above = enclosing_git(source, policy.git)
         self._stand_ins = {".git": self.git} if checkout and not above else {}
         self._clear_around()
         if above:
@@ -80,9 +84,10 @@ class Mirror:
         began = time.time_ns()
         real = _scan(self._source, without=self._hidden, shut=self._git)
         copies = _scan(self.path, own=True)
-        stamps = {name: _stamp(info) for name, info in real.items()}
+        stamps = tree.stamps(real)
         stamps |= {name: f"link {self._originals} {self._stand_ins.get(name)}" for name in self._git & real.keys()}
-        good = self._up_to_date(stamps, copies)
+        stale = tree.differing(self._index.originals, stamps) | tree.differing(self._index.copies, tree.stamps(copies))
+        good = copies.keys() - stale - {*self._index.unsettled}
         # A large file that a command wrote is in the copy already, and stays the command's to change.
         written = {name for name in good if stat.S_ISREG(copies[name].st_mode)}
         large = {name for name, info in real.items() if info.st_size > LARGEST} - written
@@ -95,34 +100,31 @@ class Mirror:
                 os.unlink(self.path / name)
         wanted = sorted(real.keys() - good)
         self._check_room(sum(real[name].st_size for name in wanted if name not in self.linked))
-        self._index = index = _Index({n: stamps[n] for n in good}, {n: self._index.copies[n] for n in good}, [])
+        self._index = _Index({n: stamps[n] for n in good}, {n: self._index.copies[n] for n in good}, [])
         for name in wanted:
             self._stop.check()
             if self._copy_in(name, real[name]):
-                index.originals[name], index.copies[name] = stamps[name], _stamp(os.lstat(self.path / name))
-                if stamps[name] != _FOLDER and real[name].st_ctime_ns > began - _UNSETTLED_NS:
-                    index.unsettled.append(name)
-
-    def _up_to_date(self, originals: dict[str, str], copies: Tree) -> set[str]:
-        """The names at which neither side has changed since the copy was made."""
-        index = self._index
-        untouched = (name for name, info in copies.items() if _stamp(info) == index.copies.get(name))
-        return {name for name in untouched if originals.get(name) == index.originals.get(name)} - {*index.unsettled}
+                self._index.originals[name] = stamps[name]
+                self._index.copies[name] = stamp(os.lstat(self.path / name))
+                if stamps[name] != FOLDER and real[name].st_ctime_ns > began - _UNSETTLED_NS:
+                    self._index.unsettled.append(name)
 
     def write_back(self) -> list[str]:
         """Make the changes since `refresh` in the original. Returns the names that were left as they are."""
-        index, copies = self._index, _scan(self.path, own=True)
-        changed = [name for name in sorted(copies) if _stamp(copies[name]) != index.copies.get(name)]
+        index = self._index
+        copies = _scan(self.path, own=True)
+        differing = tree.differing(index.copies, tree.stamps(copies))
+        changed = sorted(differing & copies.keys())
         # What stands where a folder has to go, or the other way round, can only be replaced once it is deleted.
-        swapped = {n for n in changed if n in index.copies and _FOLDER in (index.copies[n], _stamp(copies[n]))}
+        swapped = {n for n in changed if n in index.copies and FOLDER in (index.copies[n], stamp(copies[n]))}
         later = under(map(Path, swapped))
         waiting = [name for name in changed if swapped and later(Path(name))]
         refused = [name for name in sorted({*changed} - {*waiting}) if not self._put(name, copies[name])]
         refused = [name for name in refused if CACHES.isdisjoint(name.split("/"))]  # as beside protected tests
         # What was refused may be another file moved there, and then deleting that one would lose it.
-        safe = not refused and all(map(self._free, swapped))
-        for name in sorted((index.copies.keys() - copies.keys()) | swapped, reverse=True):
-            if not (safe and self._delete(name)) and index.copies[name] != _FOLDER:
+        safe = not refused and all(map(self._may_change, swapped))
+        for name in sorted((differing - copies.keys()) | swapped, reverse=True):
+            if not (safe and self._delete(name)) and index.copies[name] != FOLDER:
                 refused.append(name)
         return sorted({*refused, *(name for name in waiting if not self._put(name, copies[name]))})
 
@@ -159,7 +161,8 @@ class Mirror:
             )
 
     def _copy_in(self, name: str, info: os.stat_result) -> bool:
-        original, copy = self._source / name, self.path / name
+        original = self._source / name
+        copy = self.path / name
         try:
             if name in self._stand_ins:
                 copy.symlink_to(self._stand_ins[name])
@@ -187,17 +190,17 @@ class Mirror:
         inside = Path(target).is_relative_to(self.path)
         return str(self._source / Path(target).relative_to(self.path)) if inside else target
 
-    def _free(self, name: str) -> bool:
+    def _may_change(self, name: str) -> bool:
         """Whether the original may be changed: it is not frozen, lies behind no link, and is as it was."""
         original = self._source / name
-        if name in self.linked or self._frozen(original) or os.path.realpath(original.parent) != str(original.parent):
+        if name in self.linked or self._frozen(original) or not is_real(original.parent):
             return False
-        now = _stamp(os.lstat(original)) if os.path.lexists(original) else None
-        return now == self._index.originals.get(name) or (now == _FOLDER and name not in self._index.originals)
+        now = stamp(os.lstat(original)) if os.path.lexists(original) else None
+        return now == self._index.originals.get(name) or (now == FOLDER and name not in self._index.originals)
 
     def _put(self, name: str, info: os.stat_result) -> bool:
         original = self._source / name
-        if not self._free(name) or not original.parent.is_dir():
+        if not self._may_change(name) or not original.parent.is_dir():
             return False
         draft = original if stat.S_ISDIR(info.st_mode) else original.with_name(f".loopcron-{os.urandom(6).hex()}")
         try:
@@ -209,14 +212,15 @@ class Mirror:
         finally:
             if draft != original:
                 draft.unlink(missing_ok=True)
-        self._index.originals[name], self._index.copies[name] = _stamp(os.lstat(original)), _stamp(info)
+        self._index.originals[name] = stamp(os.lstat(original))
+        self._index.copies[name] = stamp(info)
         return True
 
     def _delete(self, name: str) -> bool:
-        if not self._free(name):
+        if not self._may_change(name):
             return False
         try:
-            (os.rmdir if self._index.originals[name] == _FOLDER else os.unlink)(self._source / name)
+            (os.rmdir if self._index.originals[name] == FOLDER else os.unlink)(self._source / name)
         except OSError:
             return False  # a folder that holds something hidden, frozen or new
         del self._index.originals[name], self._index.copies[name]
@@ -228,42 +232,39 @@ class Mirror:
                 files.save(self._file, self._index, sync=False)
 
 
-def _stamp(info: os.stat_result) -> str:
-    if stat.S_ISDIR(info.st_mode):
-        return _FOLDER
-    return f"{info.st_size}:{info.st_mtime_ns}:{info.st_ctime_ns}:{info.st_ino}"
-
-
 def _scan(root: Path, *, without: Container[str] = (), shut: Container[str] = (), own: bool = False) -> Tree:
     """Folders, files and links, but not what is within the `shut` folders.
 
-    In our `own` copy, what a command made unreadable is opened: it is not deleted.
+    In our `own` copy, what a command made unreadable is made readable again, so that it is not taken for deleted.
     """
     found: Tree = {}
-    pending = [""]
-    for folder in pending:
-        path = os.path.join(root, folder)
-        if own and not os.access(path, os.R_OK | os.W_OK | os.X_OK):
-            os.chmod(path, stat.S_IRWXU)
-        with contextlib.suppress(*(() if own else (FileNotFoundError, PermissionError))), os.scandir(path) as entries:
-            for entry in entries:
-                name = folder + entry.name
-                if name in without:
-                    continue
-                try:
-                    info = entry.stat(follow_symlinks=False)
-                except FileNotFoundError:
-                    continue
-                if own and stat.S_ISREG(info.st_mode) and not info.st_mode & stat.S_IRUSR:
-                    os.chmod(entry, info.st_mode | stat.S_IRUSR)
-                    info = os.lstat(entry)
-                if stat.S_IFMT(info.st_mode) in (stat.S_IFDIR, stat.S_IFREG, stat.S_IFLNK):
-                    found[name] = info
-                elif own:
-                    os.unlink(entry)
-                if stat.S_ISDIR(info.st_mode) and name not in shut:
-                    pending.append(name + "/")
+    absent = (FileNotFoundError,) if own else (FileNotFoundError, PermissionError)
+    for folder, entries, enter in tree.walk(root, _unlock_and_list if own else tree.listing):
+        for entry in entries:
+            name = folder + entry.name
+            if name in without:
+                continue
+            try:
+                info = entry.stat(follow_symlinks=False)
+            except absent:
+                continue
+            kind = stat.S_IFMT(info.st_mode)
+            if own and kind == stat.S_IFREG and not info.st_mode & stat.S_IRUSR:
+                os.chmod(entry, info.st_mode | stat.S_IRUSR)
+                info = os.lstat(entry)
+            if kind in (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK):
+                found[name] = info
+            elif own:
+                os.unlink(entry)
+            if kind == stat.S_IFDIR and name not in shut:
+                enter.append(entry)
     return found
+
+
+def _unlock_and_list(folder: str) -> tree.Entries:
+    if not os.access(folder, os.R_OK | os.W_OK | os.X_OK):
+        os.chmod(folder, stat.S_IRWXU)
+    return list(os.scandir(folder))
 
 
 def _copy(source: Path, target: Path, info: os.stat_result, relink: Callable[[str], str]) -> None:
@@ -281,10 +282,10 @@ def _copy(source: Path, target: Path, info: os.stat_result, relink: Callable[[st
 
 
 def _relocate(file: Path, source: Path, info: os.stat_result, old: Path, new: Path) -> None:
-    """A Python environment names its own place and its project's. Each side's has to name that side."""
+    """A Python environment holds absolute paths to itself and its project. Rewrite them from `old` to `new`."""
     in_bin = source.parent.name == "bin" and (source.parents[1] / "pyvenv.cfg").exists()
-    if stat.S_ISREG(info.st_mode) and info.st_size < 100_000 and (in_bin or _NAMES_PLACES.search(str(source))):
-        data, place = file.read_bytes(), re.escape(os.fsencode(old)) + rb"(?![\w.-])"
-        moved = re.sub(place, lambda _: os.fsencode(new), data)
+    if stat.S_ISREG(info.st_mode) and info.st_size < 100_000 and (in_bin or _HOLDS_PATHS.search(str(source))):
+        data = file.read_bytes()
+        moved = re.sub(re.escape(os.fsencode(old)) + rb"(?![\w.-])", lambda _: os.fsencode(new), data)
         if moved != data and b"\0" not in data:
             file.write_bytes(moved)

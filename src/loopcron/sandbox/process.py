@@ -1,4 +1,4 @@
-"""One command, with a timeout, bounded output, and nothing left running afterwards."""
+"""Runs one command, with a timeout, bounded output, and nothing left running afterwards."""
 
 import contextlib
 import io
@@ -17,7 +17,7 @@ KEPT = 128 * 1024
 """Bytes kept from each end of a stream."""
 LONGEST_LINE = 32_000_000
 """A longer one arrives in pieces."""
-_LEAVE = 2.0
+_EXIT_WAIT = 2.0
 """Seconds for a program to end by itself, once its pipes have closed."""
 _SUPERVISOR = os.path.join(os.path.dirname(__file__), "supervisor.py")
 
@@ -29,9 +29,11 @@ class ProcessResult(NamedTuple):
     err: str = ""
 
 
-class _Ends:
+class _HeadAndTail:
     def __init__(self) -> None:
-        self._head, self._tail, self._size = bytearray(), bytearray(), 0
+        self._head = bytearray()
+        self._tail = bytearray()
+        self._size = 0
 
     def drain(self, stream: IO[bytes]) -> None:
         with stream:
@@ -61,18 +63,19 @@ def run(
 ) -> ProcessResult:
     """Without `stdin`, both output streams arrive in `out`, in order.
 
-    `contained` says that `argv` itself ends its whole tree when it or this process dies. Otherwise a warden does.
+    `contained` says that `argv` itself ends its whole tree when it or this process dies. Otherwise a supervisor does.
     `on_line` gets each line of `out` as it arrives, on another thread. Those lines are not kept.
     """
     stop.check()
     with contextlib.ExitStack() as cleanup:
         child = _start(argv, cwd, env, cleanup, piped=stdin is not None, contained=contained)
-        out, err, exited = _Ends(), _Ends(), threading.Event()
-        drains = ((partial(_lines, on_line) if on_line else out.drain, child.stdout), (err.drain, child.stderr))
-        readers = [_thread(drain, pipe) for drain, pipe in drains if pipe]
-        if child.stdin:
+        out = _HeadAndTail()
+        err = _HeadAndTail()
+        readers = [_thread(partial(_lines, on_line) if on_line else out.drain, child.stdout)]
+        if stdin is not None:
+            readers.append(_thread(err.drain, child.stderr))
             _thread(_feed, child.stdin, stdin)
-        _thread(_await, child, exited)
+        exited = _watch(child)
         try:
             finished = stop.wait(timeout, exited)
         finally:
@@ -85,15 +88,16 @@ def run(
 
 
 class Piped:
-    """A program that is talked to, line by line, until it is closed. A warden holds it, as for `run`."""
+    """A program that is talked to, line by line, until it is closed. A supervisor ends its tree, as for `run`."""
 
     def __init__(self, argv: Sequence[str], *, cwd: Path, env: Mapping[str, str]) -> None:
-        self._cleanup, self._err, self._exited = contextlib.ExitStack(), _Ends(), threading.Event()
-        self._child = child = _start(argv, cwd, env, self._cleanup, piped=True, contained=False)
-        self._in = cast(io.RawIOBase, child.stdin)
-        self._out = io.BufferedReader(self._cleanup.enter_context(cast(io.RawIOBase, child.stdout)))
-        self._draining = _thread(self._err.drain, child.stderr)
-        _thread(_await, child, self._exited)
+        self._cleanup = contextlib.ExitStack()
+        self._child = _start(argv, cwd, env, self._cleanup, piped=True, contained=False)
+        self._err = _HeadAndTail()
+        self._in = cast(io.RawIOBase, self._child.stdin)
+        self._out = io.BufferedReader(self._cleanup.enter_context(cast(io.RawIOBase, self._child.stdout)))
+        self._draining = _thread(self._err.drain, self._child.stderr)
+        self._exited = _watch(self._child)
 
     @property
     def ended(self) -> bool:
@@ -104,7 +108,7 @@ class Piped:
         with contextlib.suppress(OSError, ValueError):
             if line := self._out.readline(LONGEST_LINE):
                 return line
-        self._exited.wait(_LEAVE)  # so that whoever is told of the end can ask how it came
+        self._exited.wait(_EXIT_WAIT)  # so that the caller can then ask for the exit status
         return b""
 
     def write(self, data: bytes) -> None:
@@ -116,13 +120,13 @@ class Piped:
         """Its exit status and what it wrote to stderr. None while it runs."""
         if not self.ended:
             return None
-        self._draining.join(_LEAVE)
+        self._draining.join(_EXIT_WAIT)
         return f"status {self._child.returncode}: {self._err.text().strip() or 'it said nothing'}"
 
     def close(self) -> None:
         with self._cleanup:
             self._in.close()
-            self._exited.wait(_LEAVE)
+            self._exited.wait(_EXIT_WAIT)
             _end(self._child, self._exited, contained=False)
 
 
@@ -138,7 +142,8 @@ def _start(
     inherited: tuple[int, ...] = ()
     if not contained:
         inherited = () if sys.platform == "win32" else _lifeline(cleanup)
-        argv = [_python(), "-I", "-S", _SUPERVISOR, str(inherited[0] if inherited else os.getpid()), *argv]
+        python = sys.executable.replace("pythonw.exe", "python.exe")  # it needs the standard streams
+        argv = [python, "-I", "-S", _SUPERVISOR, str(inherited[0] if inherited else os.getpid()), *argv]
     return subprocess.Popen(
         argv,
         bufsize=0,
@@ -153,9 +158,16 @@ def _start(
     )
 
 
-def _await(child: subprocess.Popen[bytes], exited: threading.Event) -> None:
-    child.wait()
-    exited.set()
+def _watch(child: subprocess.Popen[bytes]) -> threading.Event:
+    """The event is set when `child` has exited."""
+    exited = threading.Event()
+
+    def wait() -> None:
+        child.wait()
+        exited.set()
+
+    _thread(wait)
+    return exited
 
 
 def _end(child: subprocess.Popen[bytes], exited: threading.Event, *, contained: bool) -> None:
@@ -169,16 +181,12 @@ def _end(child: subprocess.Popen[bytes], exited: threading.Event, *, contained: 
         supervisor.end_session(child.pid)
 
 
-def _python() -> str:
-    """A console interpreter, also under pythonw.exe."""
-    return sys.executable.replace("pythonw.exe", "python.exe")
-
-
 def _lifeline(cleanup: contextlib.ExitStack) -> tuple[int]:
-    theirs, ours = os.pipe()
-    cleanup.callback(os.close, theirs)
-    cleanup.callback(os.close, ours)
-    return (theirs,)
+    """A pipe whose other end closes when this process dies."""
+    reading, writing = os.pipe()
+    cleanup.callback(os.close, reading)
+    cleanup.callback(os.close, writing)
+    return (reading,)
 
 
 def _lines(on_line: Callable[[bytes], None], stream: io.RawIOBase) -> None:

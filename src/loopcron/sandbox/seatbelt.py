@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from loopcron.sandbox import visible
-from loopcron.sandbox.box import Policy, Unavailable
-from loopcron.sandbox.unmounted import Unmounted, View
+from loopcron.sandbox.box import Policy
+from loopcron.sandbox.path_rules import PathRules, PathRuleSandbox
+from loopcron.util.paths import under
 from loopcron.util.stop import Stop
 
 _SYSTEM = (
@@ -34,38 +34,35 @@ _NETWORK = """\
   (global-name "com.apple.SystemConfiguration.configd"))"""
 
 
-class Seatbelt(Unmounted):
+class Seatbelt(PathRuleSandbox):
     works_in_place = True
 
     def __init__(self, policy: Policy, stop: Stop) -> None:
         super().__init__(policy, stop)
-        program = self.trusted("sandbox-exec")
-        if program is None:
-            raise Unavailable("sandbox-exec is not installed")
-        self._program = program
+        self._program = self.require("sandbox-exec", "sandbox-exec")
 
-    def launcher(self, view: View, *, network: bool) -> list[str]:
+    def launcher(self, paths: PathRules, *, network: bool) -> list[str]:
         names: dict[Path, str] = {}
 
-        def rule(action: str, paths: Iterable[Path], kind: str = "subpath") -> str:
-            filters = [f'({kind} (param "{names.setdefault(path, f"P{len(names)}")}"))' for path in paths]
+        def rule(action: str, targets: Iterable[Path], kind: str = "subpath") -> str:
+            filters = [f'({kind} (param "{names.setdefault(path, f"P{len(names)}")}"))' for path in targets]
             return f"({action} {' '.join(filters)})" if filters else ""  # with no filter it would match everything
 
-        guarded = (*view.frozen, *view.hidden)
-        parents = sorted(filter(visible.under(view.writable), {up for path in guarded for up in path.parents}))
+        guarded = (*paths.frozen, *paths.hidden)
+        parents = sorted(filter(under(paths.writable), {up for path in guarded for up in path.parents}))
         # Of the rules that match, the last one decides.
         rules = [
             _BASE,
             _NETWORK if network else "",
             rule("allow file-read*", map(Path, _SYSTEM)),
             rule("deny file-read-data", map(Path, _SYSTEM_SECRETS)),
-            rule("allow file-read*", view.readable),
-            rule("allow file-write*", view.writable),
+            rule("allow file-read*", paths.readable),
+            rule("allow file-write*", paths.writable),
             rule("deny file-write*", guarded),
             rule("deny file-write-unlink", parents, "literal"),  # renaming one would free the names beneath it
-            rule("deny file-read-data", view.hidden),
-            rule("allow file-read* file-read-data", view.beside),
-            rule("allow file-read* file-read-data file-write*", view.own),
+            rule("deny file-read-data", paths.hidden),
+            rule("allow file-read* file-read-data", paths.beside),
+            rule("allow file-read* file-read-data file-write*", paths.own),
         ]
         parameters = [word for path, name in names.items() for word in ("-D", f"{name}={path}")]
         return [self._program, "-p", "\n".join(filter(None, rules)), *parameters]

@@ -1,6 +1,6 @@
 """Runs one command, and ends everything it started when it exits, on SIGTERM, or when the owner dies.
 
-A script, started as `python -I -S warden.py LIFELINE COMMAND...`, so it imports as little as it can. LIFELINE is a
+A script, started as `python -I -S supervisor.py LIFELINE COMMAND...`, so it imports as little as it can. LIFELINE is a
 pipe that only the owner holds open or, on Windows, the owner's process id.
 """
 
@@ -44,12 +44,14 @@ def _posix(lifeline: int, argv: list[str]) -> int:
         """Whether any child is left."""
         nonlocal code
         try:
-            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
-                if ended[0] == child:
-                    code = os.waitstatus_to_exitcode(ended[1])
+            while True:
+                pid, status = os.waitpid(-1, os.WNOHANG)
+                if not pid:
+                    return True
+                if pid == child:
+                    code = os.waitstatus_to_exitcode(status)
         except ChildProcessError:
             return False
-        return True
 
     def send(number: int) -> None:
         for target in (-child, *(_descendants() if reap() else ())):
@@ -74,11 +76,13 @@ def _posix(lifeline: int, argv: list[str]) -> int:
     while reap() and time.monotonic() < limit:
         time.sleep(0.002)
         send(signal.SIGKILL)
-    return 137 if code is None else code if code >= 0 else 128 - code
+    if code is None:
+        return 137
+    return code if code >= 0 else 128 - code
 
 
 def end_session(leader: int) -> None:
-    """For the owner, when a warden was itself killed."""
+    """For the owner, when a supervisor was itself killed."""
     import contextlib
 
     ended: set[int] = set()
@@ -133,16 +137,17 @@ def _windows(owner: int, argv: list[str]) -> int:
         raise ctypes.WinError(ctypes.get_last_error())
     handle = wintypes.HANDLE(kernel.OpenProcess(0x100000, False, owner))  # SYNCHRONIZE
 
-    def outlive_nobody() -> None:
+    def exit_with_owner() -> None:
         kernel.WaitForSingleObject(handle, wintypes.DWORD(0xFFFFFFFF))
         os._exit(137)
 
-    threading.Thread(target=outlive_nobody, daemon=True).start()
+    threading.Thread(target=exit_with_owner, daemon=True).start()
     # Not shutil.which: that looks in the current folder first, where a worker can plant a program.
     folders = [""] if os.path.dirname(argv[0]) else [folder for folder in os.get_exec_path() if os.path.isabs(folder)]
     endings = [*os.environ.get("PATHEXT", ".EXE;.BAT;.CMD").split(";"), ""]
     names = (os.path.abspath(os.path.join(folder, argv[0] + ending)) for folder in folders for ending in endings)
-    if not (program := next(filter(os.path.isfile, names), None)):
+    program = next(filter(os.path.isfile, names), None)
+    if not program:
         print(f"{argv[0]}: not found", file=sys.stderr)
         return 127
     # cmd.exe reads its line raw, so quoting it as one argument would change it.

@@ -38,33 +38,18 @@ def system_secrets() -> list[Path]:
     return [Path(name) for name in _SYSTEM_SECRETS] if sys.platform == "linux" and os.getuid() == 0 else []
 
 
-def around(root: Path, holes: Iterable[Path]) -> tuple[list[Path], list[Path]]:
-    """The largest trees that make up `root` without `holes`, and the folders that lead to a hole. No link is one."""
-    inside = set(filter(under([root]), holes))
-    leading = {parent for hole in inside for parent in hole.parents}
-    trees, folders, pending = [], [], [root]
-    for path in pending:
-        if path in inside or path.is_symlink():
-            continue
-        if path not in leading:
-            trees.append(path)
-        elif path.is_dir() and os.access(path, os.R_OK | os.X_OK):
-            folders.append(path)
-            pending += path.iterdir()
-    return trees, folders
-
-
 def toolchains(home: Path, search_path: str, changeable: Iterable[Path]) -> list[Path]:
-    """A folder on PATH that a worker can write to is passed over, or a link there could name any file."""
-    theirs = under(changeable)
+    """A folder on PATH that a worker can write to is skipped, or a link there could name any file."""
+    untrusted = under(changeable)
     folders = {os.path.normpath(name) for name in search_path.split(os.pathsep) if os.path.isabs(name)}
-    return _toolchains(home, frozenset(name for name in folders if not passes_through(name, theirs)))
+    return _toolchains(home, frozenset(name for name in folders if not passes_through(name, untrusted)))
 
 
 @cache
 def _toolchains(named_home: Path, folders: frozenset[str]) -> list[Path]:
     home = named_home.resolve()
-    system, in_home = tuple(f"{root}/" for root in SYSTEM), (f"{named_home}/", f"{home}/")
+    system = tuple(f"{root}/" for root in SYSTEM)
+    in_home = (f"{named_home}/", f"{home}/")
 
     def shown_anyway(name: str) -> bool:
         return f"{name}/".startswith(system) and not name.startswith(in_home)
@@ -119,19 +104,3 @@ def trusted_program(name: str, search_path: str, *changeable: Path) -> str | Non
         if os.path.isabs(path) and os.access(path, os.X_OK) and not passes_through(path, under(changeable)):
             return path
     return None
-
-
-def enclosing(source: Path, git: Iterable[Path]) -> Path | None:
-    """The .git of a checkout in which `source` is a subfolder."""
-    return next((path for path in git if path.name == ".git" and path.parent in source.parents), None)
-
-
-def pointed_at(file: Path) -> Path | None:
-    """The folder that one of git's pointer files names, such as a linked worktree's .git."""
-    if not file.is_file():
-        return None
-    return (file.parent / os.fsdecode(file.read_bytes()[:4096]).removeprefix("gitdir:").strip()).resolve()
-
-
-def is_plain_file(path: Path) -> bool:
-    return os.path.realpath(path) == str(path) and path.is_file() and os.access(path, os.R_OK)

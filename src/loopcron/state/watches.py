@@ -28,7 +28,7 @@ class Watch(NamedTuple):
     """Python's folders, where a new .pth file is code that loopcron would run."""
     redact: list[str]
     known: list[str] | None
-    """The `survey.places` that were there before a sandboxed worker began."""
+    """Each .git and hidden link that was there before a sandboxed worker began. None if it had no sandbox."""
 
 
 def waiting(found: Watch, changed: Iterable[str]) -> Waiting:
@@ -52,21 +52,22 @@ def require_unchanged(home: Path, paths: Iterable[Path]) -> None:
     names = [*map(str, paths)]
     for record in (home / "watches").glob("*.json"):
         if found := load(record):
-            watched = [name for name in names if name in found.files]
-            if changed := [name for name in watched if not holds(name, found.files[name])]:
+            changed = [name for name in names if name in found.files and not is_unchanged(name, found.files[name])]
+            if changed:
                 raise waiting(found, changed)
 
 
-def holds(name: str, state: str) -> bool:
+def is_unchanged(name: str, state: str) -> bool:
     """Where a path leads is always compared, since no mount can keep a link from being replaced."""
-    return state == (contents(name) if state == ABSENT or "\0" in state else os.path.realpath(name))
+    return state == (content_state(name) if state == ABSENT or "\0" in state else os.path.realpath(name))
 
 
-def contents(name: str) -> str:
+def content_state(name: str) -> str:
     if not os.path.lexists(name):
         return ABSENT
     if not os.path.isfile(name) or not os.access(name, os.R_OK):
         return f"{os.path.realpath(name)}\0"
     with open(name, "rb") as file:
         digest = hashlib.file_digest(file, "sha256").hexdigest()
-        return f"{os.path.realpath(name)}\0{digest}{'x' * bool(os.fstat(file.fileno()).st_mode & stat.S_IXUSR)}"
+        executable = "x" if os.fstat(file.fileno()).st_mode & stat.S_IXUSR else ""
+    return f"{os.path.realpath(name)}\0{digest}{executable}"

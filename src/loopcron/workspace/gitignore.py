@@ -1,16 +1,16 @@
-"""Ignore files, with git's meaning: a rule decides on one file or folder, and never on what lies within a folder."""
+"""Parses .gitignore files. As in git, a rule decides on one file or folder, never on what lies within a folder."""
 
 import os
 import re
 from typing import NamedTuple
 
-from loopcron.workspace.patterns import rules
+from loopcron.workspace.patterns import regexes
 
 
 class Rule(NamedTuple):
     expression: re.Pattern[str]
     by_name: bool
-    """It has no slash before its end, so it is held against a name and not a path."""
+    """It has no slash before its end, so it is matched against a name and not a path."""
     ignores: bool
 
 
@@ -21,7 +21,7 @@ class IgnoreFile(NamedTuple):
     last_first: list[Rule]
     any_name: re.Pattern[str]
     any_path: re.Pattern[str]
-    """Most files match no rule, and these two say so at once."""
+    """Most files match no rule, and these two find that out in one search."""
 
 
 def text_of(file: str) -> str:
@@ -48,9 +48,12 @@ def _rule(line: str) -> list[Rule]:
     if not glob.strip("/") or line.startswith("#"):
         return []
     by_name = "/" not in glob.rstrip("/")
-    glob = re.sub(r"(?<![^/])(\*+)(/?)$", lambda end: ("?*" if by_name or end[1] == "*" else "**/?*") + end[2], glob)
-    anchored = rules([glob if glob.startswith("/") else "/" + glob])
-    return [Rule(re.compile(expression, re.DOTALL), by_name, line[0] != "!") for expression, _ in anchored]
+    if end := re.search(r"(?<![^/])(\*+)(/?)$", glob):
+        stars, slash = end.groups()
+        any_name = "?*" if by_name or stars == "*" else "**/?*"
+        glob = glob[: end.start()] + any_name + slash
+    anchored = regexes([glob if glob.startswith("/") else "/" + glob])
+    return [Rule(re.compile(expression, re.DOTALL), by_name, line[0] != "!") for expression in anchored]
 
 
 def ignored(path: str, name: str, nearest_first: list[IgnoreFile]) -> bool:

@@ -1,27 +1,36 @@
-"""Keeping the bar out of the worker's reach.
+"""Keeps a worker from changing the acceptance criteria: the loop file, its scripts, and what `protect` names.
 
 A sandbox makes the guarded files read-only. For what it cannot prevent, a watch is written before the worker starts,
-and is removed only once the files are found as they were, or a person approves. It outlives a crash, and it binds
+and is removed only once the files are found as they were, or a person approves. It outlives a crash, and it stops
 every loop that depends on those files.
 """
 
 import os
+import re
 import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import loopcron
 from loopcron.loop import LoopConfig
-from loopcron.sandbox.visible import under
 from loopcron.state import files, watches
 from loopcron.state.home import StateDir, private
 from loopcron.state.watches import Watch
-from loopcron.workspace import planted, scan, scripts
-from loopcron.workspace.patterns import Patterns
+from loopcron.util import tree
+from loopcron.util.paths import real, under
+from loopcron.workspace import scan, scripts
+from loopcron.workspace.patterns import HIDDEN, Patterns
+
+_HARMLESS_KEYS = (
+    "repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|precomposeunicode|symlinks|objectformat|"
+    "refstorage|url|fetch|tagopt|remote|merge|name|email"
+)
+_HARMLESS_LINE = rf'\s*(?:\[\w+(?: "[\w./-]+")?\]|(?:{_HARMLESS_KEYS}) = [^\\]*)?'
+"""What `git init`, `git clone` and setting an author write. Many other settings name a program."""
 
 
 def own_files(loop: LoopConfig, made: Iterable[str] = ()) -> list[Path]:
-    """What defines this loop's bar, apart from `protect`."""
+    """The files that define this loop's acceptance criteria, apart from `protect`."""
     charter = [loop.knowledge.charter_file] if loop.knowledge else []
     named = (path for path in scripts.named_by(loop) if str(path) not in made)
     return [loop.path, *loop.defining_files, *charter, *named]
@@ -29,17 +38,13 @@ def own_files(loop: LoopConfig, made: Iterable[str] = ()) -> list[Path]:
 
 def installation() -> list[Path]:
     """loopcron's own environment."""
-    package = Path(loopcron.__file__).parent
-    return [Path(sys.prefix), Path(sys.base_prefix), package, *_backends()]
+    return [Path(sys.prefix), Path(sys.base_prefix), *_packages()]
 
 
-def _backends() -> list[Path]:
-    return [path for folder in sys.path if folder and (path := Path(folder, "loopcron_backends")).is_dir()]
-
-
-def _installed_code(sites: list[str]) -> list[Path]:
-    """The part of the environment that is worth comparing after every round."""
-    return [*scan.files_in([Path(loopcron.__file__).parent, *_backends()]), *_start_up_hooks(sites)]
+def _packages() -> list[Path]:
+    """loopcron's code: the part of the environment that is worth comparing after every round."""
+    backends = (Path(folder, "loopcron_backends") for folder in sys.path if folder)
+    return [Path(loopcron.__file__).parent, *filter(Path.is_dir, backends)]
 
 
 def _start_up_hooks(sites: list[str]) -> list[Path]:
@@ -50,7 +55,7 @@ def protected(workspace: Path, protect: Iterable[str]) -> list[Path]:
     """What matches, and what the links among that lead to within the workspace."""
     globs = tuple(protect)
     found = scan.matching(workspace, Patterns(globs)) if globs else []
-    targets = (Path(os.path.realpath(file)) for file in scan.files_in(found) if file.is_symlink())
+    targets = (real(file) for file in scan.files_in(found) if file.is_symlink())
     return [*found, *(path for path in targets if workspace in path.parents)]
 
 
@@ -58,13 +63,15 @@ def watch(
     folder: StateDir, loop: LoopConfig, guarded: list[Path], frozen: list[Path] | None, places: list[Path]
 ) -> None:
     """`frozen` is what a sandbox keeps read-only; None if the worker has none."""
-    sealed = [path for path in map(Path, map(os.path.realpath, frozen or ())) if path.exists()]
-    sealed = [path for path in sealed if not loop.workspace.is_relative_to(path)]
-    unconfined = frozen is None
-    sites = [name for name in sys.path if name.endswith("-packages")] if unconfined else []
-    watched = [*scan.files_in(guarded), *(_installed_code(sites) if unconfined else ())]
+    sealed = [path for path in map(real, frozen or ()) if path.exists() and not loop.workspace.is_relative_to(path)]
+    watched = scan.files_in(guarded)
+    sites = []
+    if frozen is None:
+        sites = [name for name in sys.path if name.endswith("-packages")]
+        watched += scan.files_in(_packages()) + _start_up_hooks(sites)
     if loop.shared:  # `protect` may cover these, but loopcron itself writes there during a round
-        is_shared, own = under(loop.shared), set(own_files(loop))
+        is_shared = under(loop.shared)
+        own = set(own_files(loop))
         watched = [path for path in watched if path in own or not is_shared(path)]
     # A link that is put in the place of one of these would widen the next run's sandbox.
     states = {str(path): os.path.realpath(path) for path in (*loop.granted, *filter(Path.is_dir, guarded))}
@@ -76,7 +83,7 @@ def watch(
         sealed=[*map(str, (*sealed, *loop.shared))],
         sites=sites,
         redact=[*loop.redact],
-        known=None if unconfined else [*map(str, places)],
+        known=None if frozen is None else [*map(str, places)],
     )
     private(watches.path_of(folder).parent)
     files.save(watches.path_of(folder), record)
@@ -87,9 +94,9 @@ def _states(watched: list[Path], named: set[Path], is_sealed: Callable[[Path], b
     states = {}
     for path in watched:
         # A hard link's other name is a way round a read-only mount.
-        if not (path.is_file() and path.stat().st_nlink == 1 and is_sealed(Path(os.path.realpath(path)))):
-            states[str(path)] = watches.contents(str(path))
-        elif path in named or not is_sealed(_real_place(path)):
+        if not (path.is_file() and path.stat().st_nlink == 1 and is_sealed(real(path))):
+            states[str(path)] = watches.content_state(str(path))
+        elif path in named or not is_sealed(_real_location(path)):
             states[str(path)] = os.path.realpath(path)
     return states
 
@@ -110,15 +117,17 @@ def review(folder: StateDir) -> None:
     if found is None:
         return
     if not (changed := _changed(found)):
-        return approve(folder)
+        approve(folder)
+        return
     # From here on only these files matter: any other edit is the user's.
-    files.save(watches.path_of(folder), _only(found, changed))
+    files.save(watches.path_of(folder), found._replace(files=changed, protect=[], sites=[], known=None))
     raise watches.waiting(found, changed)
 
 
 def require_approved(folder: StateDir) -> None:
     """Like `review`, but it writes nothing, since the worker may still be running."""
-    if (found := watches.load(watches.path_of(folder))) and (changed := _changed(found)):
+    found = watches.load(watches.path_of(folder))
+    if found and (changed := _changed(found)):
         raise watches.waiting(found, changed)
 
 
@@ -127,21 +136,38 @@ def review_others(folder: StateDir, loop: LoopConfig) -> None:
     watches.require_unchanged(folder.home, own_files(loop))
 
 
-def _only(found: Watch, states: dict[str, str]) -> Watch:
-    return found._replace(files=states, protect=[], sites=[], known=None)
-
-
 def _changed(found: Watch) -> dict[str, str]:
-    workspace, sealed = Path(found.workspace), under(map(Path, found.sealed))
-    now = [path for path in scan.files_in(protected(workspace, found.protect)) if not sealed(_real_place(path))]
+    """Each watched file that has changed, with the state that it should be in."""
+    workspace = Path(found.workspace)
+    sealed = under(map(Path, found.sealed))
+    now = [path for path in scan.files_in(protected(workspace, found.protect)) if not sealed(_real_location(path))]
     now += _start_up_hooks(found.sites)
     if found.known is not None:
-        new = (place for place in planted.places(workspace, found.redact) if str(place) not in found.known)
-        now += [path for place in new for path in planted.powers(place)]
+        # No sandbox can forbid a name that does not exist yet, so a worker can create a .git or a hidden link.
+        places = scan.search(workspace, Patterns(tuple(found.redact), HIDDEN)).places
+        now += [path for place in places if str(place) not in found.known for path in _needing_review(place)]
     expected = dict.fromkeys(map(str, now), watches.ABSENT) | found.files
-    return {name: state for name, state in expected.items() if not watches.holds(name, state)}
+    return {name: state for name, state in expected.items() if not watches.is_unchanged(name, state)}
 
 
-def _real_place(path: Path) -> Path:
+def _real_location(path: Path) -> Path:
     """Where it lies, even if it is a link itself."""
     return Path(os.path.realpath(path.parent), path.name)
+
+
+def _needing_review(place: Path) -> list[Path]:
+    """The files of a new .git or link that a person should see first: git runs hooks and settings unconfined."""
+    if place.is_symlink() or not place.is_dir():
+        return [place] if place.lstat().st_size else []
+    found = [place / name for name in ("commondir", "config.worktree", "modules") if os.path.lexists(place / name)]
+    hooks = place / "hooks"
+    found += [Path(hook) for hook in tree.listing(hooks) if not hook.name.endswith(".sample")]
+    found += [path for path in (place, hooks) if path.is_symlink() or (path.exists() and not os.access(path, os.R_OK))]
+    config = place / "config"
+    return [*found, config] if os.path.lexists(config) and not _is_harmless(config) else found
+
+
+def _is_harmless(config: Path) -> bool:
+    if config.is_symlink() or not config.is_file() or not os.access(config, os.R_OK) or config.stat().st_size > 100_000:
+        return False
+    return all(re.fullmatch(_HARMLESS_LINE, line) for line in config.read_text(errors="replace").splitlines())

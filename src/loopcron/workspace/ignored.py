@@ -1,4 +1,4 @@
-"""Files that an ignore rule covers. Those that git tracks are saved all the same; of the rest, only times tell."""
+"""Files that an ignore rule covers. Undo saves those that git tracks. Changes to the rest are found by their times."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -6,10 +6,11 @@ from itertools import islice
 from pathlib import Path
 
 from loopcron.sandbox.visible import CACHES
+from loopcron.util import tree
 from loopcron.util.git import GitMissing, GitRunner
 from loopcron.workspace import walk
 
-_NAMED = 3
+_MAX_NAMED = 3
 
 
 def tracked(workspace: Path, skipped: list[str], hidden: frozenset[str]) -> list[str]:
@@ -23,15 +24,21 @@ def tracked(workspace: Path, skipped: list[str], hidden: frozenset[str]) -> list
         index = GitRunner(environ, [workspace]).run("ls-files", "-z", cwd=workspace).out
     except GitMissing:
         return []
-    folders, closed = tuple(f"{name}/" for name in tops), tuple(f"{name}/" for name in hidden)
+    folders = tuple(f"{name}/" for name in tops)
+    closed = tuple(f"{name}/" for name in hidden)
     found = (name for name in os.fsdecode(index).split("\0") if name in tops or name.startswith(folders))
     return [name for name in found if not f"{name}/".startswith(closed)]
 
 
 def touched(workspace: Path, name: str, hidden: frozenset[str], in_round: Callable[[str], bool]) -> list[str]:
     """The files at or below the ignored `name` that changed, or just that folder if they are many."""
-    found = list(islice(_touched(workspace, name, hidden, in_round), _NAMED + 1))
-    return found if len(found) <= _NAMED else [name + "/"]
+    if not is_work(name, hidden):
+        return []
+    path = workspace / name
+    if path.is_symlink() or not path.is_dir():
+        return [name] if in_round(str(path)) else []
+    found = sorted(islice(_touched(workspace, name, hidden, in_round), _MAX_NAMED + 1))
+    return found if len(found) <= _MAX_NAMED else [name + "/"]
 
 
 def is_work(name: str, hidden: frozenset[str]) -> bool:
@@ -40,18 +47,14 @@ def is_work(name: str, hidden: frozenset[str]) -> bool:
 
 
 def _touched(workspace: Path, top: str, hidden: frozenset[str], in_round: Callable[[str], bool]) -> Iterator[str]:
-    start = workspace / top
-    pending = [(top, start.is_dir() and not start.is_symlink())] if is_work(top, hidden) else []
-    while pending:
-        name, is_folder = pending.pop()
-        path = f"{workspace}/{name}"
-        if not is_folder:
-            if in_round(path):
-                yield name
-            continue
-        entries = walk.listing(path)
-        work = [entry for entry in entries if is_work(f"{name}/{entry.name}", hidden)]
+    for folder, entries, enter in tree.walk(workspace / top):
+        prefix = f"{top}/{folder}"
+        work = [entry for entry in entries if is_work(prefix + entry.name, hidden)]
         # A folder that changed, with nothing new in it, has lost a file.
-        if in_round(path) and len(work) == len(entries) and not any(in_round(e.path) for e in entries):
-            yield name + "/"
-        pending += [(f"{name}/{entry.name}", walk.is_folder(entry)) for entry in reversed(work)]
+        if in_round(f"{workspace}/{prefix}") and work == entries and not any(in_round(e.path) for e in entries):
+            yield prefix
+        for entry in work:
+            if tree.is_folder(entry):
+                enter.append(entry)
+            elif in_round(entry.path):
+                yield prefix + entry.name

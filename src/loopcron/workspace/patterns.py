@@ -5,43 +5,43 @@ import sys
 from collections.abc import Iterable
 
 _FOLD = 0 if sys.platform == "linux" else re.IGNORECASE
-_MOST_CHOICES = 5
+_MAX_BRACES = 5
 
 HIDDEN = r"(?i:(?:^|/)\.env(?:\.[^/]*)?$|\.key$|^secrets/.)"
 """`.env`, `.env.*`, `**/*.key` and `secrets/**`, spelled out so that most loops never import pathspec."""
 
 
-def rules(lines: Iterable[str]) -> list[tuple[str, bool]]:
-    """A regular expression for each pattern, and whether it includes or (with `!`) excludes."""
+def regexes(lines: Iterable[str]) -> list[str]:
+    """A regular expression for each pattern. A leading `!` makes no difference."""
     from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
 
     found = []
     for line in lines:
         try:
-            expression, include = GitIgnoreSpecPattern.pattern_to_regex(line)
+            expression, _ = GitIgnoreSpecPattern.pattern_to_regex(line)
             if expression is not None and re.compile(expression):
-                found.append((re.sub(r"\(\?P<\w+>", "(?:", expression), bool(include)))
+                found.append(re.sub(r"\(\?P<\w+>", "(?:", expression))
         except (ValueError, re.error):
             continue  # git lets a malformed pattern match nothing
     return found
 
 
-def _choices(glob: str) -> list[str]:
+def _expand_braces(glob: str) -> list[str]:
     choice = re.search(r"\{([^{}]*,[^{}]*)\}", glob)
-    if not choice or glob.count("{") > _MOST_CHOICES:
+    if not choice or glob.count("{") > _MAX_BRACES:
         return [glob]
     options = (glob[: choice.start()] + option + glob[choice.end() :] for option in choice[1].split(","))
-    return [each for option in options for each in _choices(option)]
+    return [each for option in options for each in _expand_braces(option)]
 
 
 class Patterns:
     def __init__(self, globs: tuple[str, ...], *expressions: str) -> None:
-        globs = (*globs, *(each for glob in globs if "," in glob for each in _choices(glob)))
+        globs = (*globs, *(each for glob in globs if "," in glob for each in _expand_braces(glob)))
         if not all(map(str.isascii, globs)):  # an accent is typed as one character, and macOS may store it as two
             import unicodedata
 
             globs = (*globs, *(unicodedata.normalize(form, glob) for glob in globs for form in ("NFC", "NFD")))
-        parts = [*expressions, *(expression for expression, _ in (rules(globs) if globs else ()))]
+        parts = [*expressions, *regexes(globs)] if globs else [*expressions]
         self._only_hidden = parts == [HIDDEN]
         self._search = re.compile("|".join(parts) or "(?!)", _FOLD | re.DOTALL).search
 

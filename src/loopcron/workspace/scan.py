@@ -1,63 +1,71 @@
-"""What a workspace holds that agents may not see or change."""
+"""Finds what agents may not see or change in a workspace: secret files, sockets, git's folders, loopcron's state."""
 
-import itertools
 import os
 from pathlib import Path
+from typing import NamedTuple
 
 from loopcron.errors import LoopcronError
 from loopcron.loop import LoopConfig
 from loopcron.redact.redactor import Redactor
-from loopcron.sandbox.visible import around, pointed_at, under
+from loopcron.util import tree
+from loopcron.util.paths import around, pointed_at, real, under
 from loopcron.workspace import walk
 from loopcron.workspace.patterns import HIDDEN, Patterns
 
-_MOST_SECRET_FILES = 1000
+_MAX_SECRET_FILES = 1000
 _STATE = ("loops", "locks", "watches")
 _PACKAGES = walk.GENERATED | {"site-packages"}
 
 
-def is_git(name: str) -> bool:
-    return name.lower() == ".git"
+class Matches(NamedTuple):
+    paths: list[Path]
+    git: list[Path]
+    """Each .git that the search passed."""
+    sockets: list[Path]
+    """Likewise, with pipes and devices."""
+
+    @property
+    def places(self) -> list[Path]:
+        """Each .git, and each link with a hidden name, which hides its target from the checks and the judge too."""
+        return [*self.git, *filter(Path.is_symlink, self.paths)]
 
 
-def matching(root: Path, patterns: Patterns, *, special: list[Path] | None = None) -> list[Path]:
-    """The outermost files and folders that match, ignored ones included. `special` collects each .git and socket.
+def search(root: Path, patterns: Patterns) -> Matches:
+    """The outermost files and folders that match, ignored ones included.
 
     Installed packages and caches count only for a pattern that names their folder. The rest of a Python environment is
     searched, since one file that a worker can write makes any folder look like one.
     """
-    found, pending = [], [""]
-    while pending:
-        folder = pending.pop()
-        entries = walk.listing(os.path.join(root, folder))
+    found = Matches([], [], [])
+    for folder, entries, enter in tree.walk(root):
         names = folder + "/".join([entry.name for entry in entries])
         if not patterns.may_match(names) and ".git" not in names.lower():
             entries = [entry for entry in entries if not entry.is_file(follow_symlinks=False)]
         for entry in entries:
             path = folder + entry.name
-            if is_git(entry.name) or not (entry.is_file(follow_symlinks=False) or entry.is_symlink() or entry.is_dir()):
-                if special is not None:
-                    special.append(Path(entry.path))
+            if entry.name.lower() == ".git":
+                found.git.append(Path(entry))
                 continue
             matches = patterns(path) or (entry.is_dir() and patterns.covers(path))
-            if entry.name in _PACKAGES or (matches and walk.generated(entry)):
+            if not (entry.is_file(follow_symlinks=False) or entry.is_symlink() or entry.is_dir()):
+                found.sockets.append(Path(entry))
+            elif entry.name in _PACKAGES or (matches and walk.generated(entry)):
                 if patterns.names(path):
-                    found.append(Path(entry.path))
+                    found.paths.append(Path(entry))
             elif matches:
-                found.append(Path(entry.path))
-            elif walk.is_folder(entry):
-                pending.append(path + "/")
+                found.paths.append(Path(entry))
+            else:
+                enter.append(entry)
     return found
 
 
-def places(hidden: list[Path], special: list[Path]) -> list[Path]:
-    """Each .git, and each link with a hidden name, which hides its target from the checks and the judge too."""
-    return [*(path for path in special if is_git(path.name)), *(path for path in hidden if path.is_symlink())]
+def matching(root: Path, patterns: Patterns) -> list[Path]:
+    return search(root, patterns).paths
 
 
 def files_in(paths: list[Path]) -> list[Path]:
-    below = ((Path(entry.path) for _, entry in walk.files(path, ignore=False)) for path in paths)
-    return [*(path for path in paths if path.is_symlink() or not path.is_dir()), *itertools.chain(*below)]
+    below = [Path(entry) for path in paths for _, entry in walk.files(path, ignore=False)]
+    return [path for path in paths if path.is_symlink() or not path.is_dir()] + below
 
 
 class WorkspaceScan:
@@ -66,19 +74,15 @@ class WorkspaceScan:
     def __init__(self, loop: LoopConfig, home: Path) -> None:
         self._loop = loop
         self._patterns = Patterns(loop.redact, HIDDEN)
-        special: list[Path] = []
-        found = matching(loop.workspace, self._patterns, special=special)
-        self._secret = [path for path in found if not self._opened(path)]
-        self.git = [path for path in special if is_git(path.name)]
-        self.places = places(found, special)
-        self.git += _git_folders(loop.workspace)
-        sockets = [path for path in special if not is_git(path.name)]
-        targets = [Path(os.path.realpath(path)) for path in self._secret]
-        self._files = files_in(self._secret)[:_MOST_SECRET_FILES]
-        secret = [path for path in targets if not loop.workspace.is_relative_to(path)]
-        self.hidden = [*_state(home, loop.workspace), *secret, *_other_names(self._files, loop.workspace), *sockets]
+        found = search(loop.workspace, self._patterns)
+        self.git = [*found.git, *_git_folders(loop.workspace)]
+        self.places = found.places
+        secret = [path for path in found.paths if not self._granted(path)]
+        self._files = files_in(secret)[:_MAX_SECRET_FILES]
+        targets = [path for path in map(real, secret) if not loop.workspace.is_relative_to(path)]
+        hard_links = _hard_links(self._files, loop.workspace)
+        self.hidden = [*_state(home, loop.workspace), *targets, *hard_links, *found.sockets, *loop.records]
         """Real paths, so a hidden link hides its target."""
-        self.hidden += loop.records
         self._hidden = under(self.hidden)
 
     def hides(self, path: Path) -> bool:
@@ -87,7 +91,7 @@ class WorkspaceScan:
             return True
         workspace = self._loop.workspace
         inside = path.is_relative_to(workspace)
-        return inside and self._patterns(path.relative_to(workspace).as_posix()) and not self._opened(path)
+        return inside and self._patterns(path.relative_to(workspace).as_posix()) and not self._granted(path)
 
     def hidden_names(self) -> frozenset[str]:
         """Hidden paths relative to the workspace, for walks that cannot afford `hides` on every file."""
@@ -101,8 +105,8 @@ class WorkspaceScan:
         for git in self.git:
             redact.learn_urls(str(git / "config"), ".git/config")
 
-    def _opened(self, path: Path) -> bool:
-        """Only naming it exactly lifts the hiding: opening a wider folder does not."""
+    def _granted(self, path: Path) -> bool:
+        """Only naming it exactly lifts the hiding: granting a wider folder does not."""
         return path in self._loop.readable or path in self._loop.writable
 
 
@@ -120,8 +124,7 @@ def _state(home: Path, workspace: Path) -> list[Path]:
     return [*around(home, [shown])[0], *(home / name for name in _STATE)]
 
 
-def _other_names(files: list[Path], workspace: Path) -> list[Path]:
-    """Hard links to `files`."""
+def _hard_links(files: list[Path], workspace: Path) -> list[Path]:
     infos = [os.stat(file) for file in files if os.path.isfile(file)]
     shared = {info.st_ino: info for info in infos if info.st_nlink > 1}
     entries = (entry for _, entry in walk.files(workspace, ignore=False) if entry.inode() in shared) if shared else ()

@@ -17,7 +17,7 @@ _BUILDERS = frozenset(("make", "cmake", "ninja", "meson", "cargo", "go", "zig", 
 
 
 def _simple_commands(command: Command) -> list[list[str]]:
-    """Each program with its arguments, without what merely leads up to it."""
+    """Each program with its arguments, without the shell keywords and assignments before it."""
     if isinstance(command, Code):
         return []
     commands = [list(command)] if isinstance(command, tuple) else _split(command)
@@ -39,7 +39,9 @@ def _simple_commands(command: Command) -> list[list[str]]:
 
 def _split(line: str) -> list[list[str]]:
     lexer = shlex.shlex(line, posix=True, punctuation_chars="();<>|&\n")
-    lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t\r", True, ""
+    lexer.whitespace = " \t\r"
+    lexer.whitespace_split = True
+    lexer.commenters = ""
     if sys.platform == "win32":
         lexer.escape = ""
     commands: list[list[str]] = [[]]
@@ -80,7 +82,7 @@ def scripts(command: Command, folder: Path) -> list[Path]:
 
 
 def named_by(loop: LoopConfig) -> list[Path]:
-    """The scripts of its checks, agents, context and servers, less what is built and what `writable` gives away."""
+    """The scripts of its checks, agents, context and servers, except those that are built or `writable`."""
     commands = [check.run for stage in loop.stages for check in stage.checks]
     commands += [role.command for role in loop.roles if role.command]
     commands += [source.run for source in loop.context if source.run]
@@ -92,7 +94,7 @@ def named_by(loop: LoopConfig) -> list[Path]:
 
 
 def built(loop: LoopConfig) -> list[Path]:
-    """Programs that the checks compile and then run, as in `make && ./app`. They are the work, and not the bar."""
+    """Programs that the checks compile and then run, as in `make && ./app`. They are work, not acceptance criteria."""
     found: list[Path] = []
     for stage in loop.stages:
         builds = False

@@ -7,7 +7,7 @@ import shutil
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from loopcron.workspace.undo_store import Change, Changes, UndoStore, lstat_within
+from loopcron.workspace.undo_store import Changes, SavedFile, SavedLink, UndoStore, Version, lstat_within, parse
 
 
 class UndoStep(NamedTuple):
@@ -22,12 +22,13 @@ def plan(store: UndoStore, changes: Changes) -> list[UndoStep]:
 
 def apply(store: UndoStore, run: str, changes: Changes) -> list[UndoStep]:
     """Running it again after an interruption finishes the job."""
-    workspace, done = Path(changes.workspace), {}
+    workspace = Path(changes.workspace)
+    done = {}
     # New files and folders go first, since one of them may stand where something else has to come back.
     for name in (name for name, change in changes.files.items() if not change.before):
         done[name] = _step(store, changes, name)
         if done[name].state == "revert":
-            shutil.move(workspace / name, _place(store, run, name))
+            shutil.move(workspace / name, _backup_path(store, run, name))
     for name in sorted(changes.folders, reverse=True):
         with contextlib.suppress(OSError):
             if lstat_within(workspace, name):
@@ -36,15 +37,15 @@ def apply(store: UndoStore, run: str, changes: Changes) -> list[UndoStep]:
         done[name] = _step(store, changes, name)
         if done[name].state != "revert":
             continue
-        if changes.files[name].after.startswith("file "):  # it may hold an edit that the user made during the round
-            shutil.copy(workspace / name, _place(store, run, name))
-        if not _restore(store, workspace, name, changes.files[name]):
+        if isinstance(parse(changes.files[name].after), SavedFile):  # the user may have edited it during the round
+            shutil.copy(workspace / name, _backup_path(store, run, name))
+        if not _restore(store, workspace, name, changes.files[name].before):
             done[name] = done[name]._replace(state="edited since")
     store.keep(run, changes._replace(undone=True))
     return sorted(step._replace(state="reverted") if step.state == "revert" else step for step in done.values())
 
 
-def _place(store: UndoStore, run: str, name: str) -> Path:
+def _backup_path(store: UndoStore, run: str, name: str) -> Path:
     """Where the file that undo takes away is kept."""
     kept = store.removed(run) / name
     kept.parent.mkdir(parents=True, exist_ok=True)
@@ -53,8 +54,8 @@ def _place(store: UndoStore, run: str, name: str) -> Path:
 
 
 def _step(store: UndoStore, changes: Changes, name: str) -> UndoStep:
-    path, change = Path(changes.workspace, name), changes.files[name]
-    now = store.version(path, lstat_within(Path(changes.workspace), name))
+    change = changes.files[name]
+    now = store.version(Path(changes.workspace, name), lstat_within(Path(changes.workspace), name))
     if now == change.before:
         return UndoStep(name, change.verb, "reverted")
     if now != change.after:
@@ -62,14 +63,15 @@ def _step(store: UndoStore, changes: Changes, name: str) -> UndoStep:
     return UndoStep(name, change.verb, "revert" if _intact(store, change.before) else "not saved")
 
 
-def _intact(store: UndoStore, version: str) -> bool:
-    if not version.startswith("file "):
-        return not version.startswith("unsaved")
+def _intact(store: UndoStore, version: Version) -> bool:
+    saved = parse(version)
+    if not isinstance(saved, SavedFile):
+        return saved is not None or not version
     blob = Path(store.blob(version))
-    return blob.is_file() and hashlib.sha256(blob.read_bytes()).hexdigest() == blob.name
+    return blob.is_file() and hashlib.sha256(blob.read_bytes()).hexdigest() == saved.digest
 
 
-def _restore(store: UndoStore, workspace: Path, name: str, change: Change) -> bool:
+def _restore(store: UndoStore, workspace: Path, name: str, version: Version) -> bool:
     path = workspace / name
     in_the_way = any(p.is_symlink() or p.is_file() for p in path.parents[: name.count("/")])
     if in_the_way or (path.is_dir() and not path.is_symlink()):
@@ -77,12 +79,13 @@ def _restore(store: UndoStore, workspace: Path, name: str, change: Change) -> bo
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".loopcron-{os.urandom(6).hex()}")
     try:
-        if change.before.startswith("link "):
-            draft.symlink_to(change.before.removeprefix("link "))
-        else:
-            draft.touch(0o600)
-            shutil.copyfile(store.blob(change.before), draft)
-            draft.chmod(int(change.before.split()[3], 8))
+        match parse(version):
+            case SavedLink(target):
+                draft.symlink_to(target)
+            case SavedFile(mode=mode):
+                draft.touch(0o600)
+                shutil.copyfile(store.blob(version), draft)
+                draft.chmod(mode)
         os.replace(draft, path)
     finally:
         draft.unlink(missing_ok=True)

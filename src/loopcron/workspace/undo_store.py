@@ -7,30 +7,59 @@ import contextlib
 import hashlib
 import math
 import os
+import re
 import shutil
 import stat
-import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from loopcron.state import files
 from loopcron.state.home import StateDir, private
+from loopcron.util import tree
+from loopcron.util.paths import is_real
 from loopcron.util.stop import Stop
+from loopcron.util.tree import lstat as lstat
 from loopcron.workspace import gitignore, ignored, walk
 
 LARGEST_FILE = 200_000_000
-MOST_BYTES = 5_000_000_000
+MAX_BYTES = 5_000_000_000
 KEEP_RUNS = 20
 KEEP_BYTES = 1_000_000_000
-_UNSETTLED_NS = 2_000_000_000
-"""A file changed this recently could change again without its times moving, so it is always read again."""
 _ON_DISK_AFTER = 120
 
 Version = str
-"""`file HASH SIZE MODE`, `link TARGET`, `unsaved SIZE MTIME`, or empty where there is no file."""
+"""One state of a file, as it is stored and compared. Empty where there is no file. `parse` tells what it holds."""
 _IGNORED = "ignored"
+_UNSAVED = "unsaved"
+"""Begins the version of a file that is too large or cannot be read."""
+_DIGEST_IN_ENTRY = re.compile(r"\tfile ([^ \n]+)")
+
+
+class SavedFile(NamedTuple):
+    digest: str
+    size: int
+    mode: int
+
+    def __str__(self) -> Version:
+        return f"file {self.digest} {self.size} {self.mode:o}"
+
+
+class SavedLink(NamedTuple):
+    target: str
+
+    def __str__(self) -> Version:
+        return f"link {self.target}"
+
+
+def parse(version: Version) -> SavedFile | SavedLink | None:
+    """None if there is nothing to restore from: no file, or one that was not saved."""
+    kind, _, rest = version.partition(" ")
+    if kind == "file":
+        digest, size, mode = rest.split()
+        return SavedFile(digest, int(size), int(mode, 8))
+    return SavedLink(rest) if kind == "link" else None
 
 
 class Manifest(NamedTuple):
@@ -48,6 +77,19 @@ class Manifest(NamedTuple):
     written: float = 0.0
     """When a blob was last written, or 0 once they have all been found whole a good while after that."""
 
+    def entry(self, name: str) -> tuple[str, Version]:
+        stamp, _, version = self.files.get(name, "").partition("\t")
+        return stamp, version
+
+    def version_at(self, name: str, stamp: str) -> Version:
+        """The saved version if the file still has that stamp. Empty if it has to be read."""
+        saved_stamp, _, version = self.files.get(name, "").partition("\t")  # not `entry`: this runs for every file
+        return version if stamp and stamp == saved_stamp and not version.startswith(_UNSAVED) else ""
+
+    def digests(self) -> set[str]:
+        """Of all saved files. One search is much faster than parsing every entry."""
+        return set(_DIGEST_IN_ENTRY.findall("\n".join(self.files.values())))
+
 
 class Change(NamedTuple):
     before: Version
@@ -55,7 +97,9 @@ class Change(NamedTuple):
 
     @property
     def verb(self) -> str:
-        return "added" if not self.before else "changed" if self.after else "deleted"
+        if not self.before:
+            return "added"
+        return "changed" if self.after else "deleted"
 
     @property
     def ignored(self) -> bool:
@@ -80,19 +124,19 @@ class Changes(NamedTuple):
 class UndoStore:
     def __init__(self, folder: StateDir) -> None:
         self._root = folder / "undo"
-        self._blobs = self._root / "blobs"
+        self._blobs = f"{self._root / 'blobs'}{os.sep}"
+        """Text, since joining a Path for every file is slow."""
         self._manifest: Manifest | None = None
 
     def save(self, run: str, workspace: Path, hidden: frozenset[str], stop: Stop) -> list[Path]:
         """Before a round. Returns the files that could not be saved, being too large."""
-        earlier = self._last()
-        known = earlier.files if earlier and earlier.workspace == str(workspace) else {}
-        room = min(MOST_BYTES, shutil.disk_usage(private(self._blobs)).free // 2)
+        earlier = self._last_of(workspace)
+        room = min(MAX_BYTES, shutil.disk_usage(private(Path(self._blobs))).free // 2)
         manifest = Manifest(run, str(workspace), files={}, hidden=list(hidden), skipped=[], folders=[], ignores={})
-        now, unsaved = time.time_ns(), []
+        now = time.time_ns()
+        unsaved = []
         # Blobs are not synced. They are checked at each save, until one that comes well after the last was written.
-        written = earlier.written if earlier else 0.0
-        latest = written if abs(time.time() - written) < _ON_DISK_AFTER else 0.0
+        written = earlier.written if abs(time.time() - earlier.written) < _ON_DISK_AFTER else 0.0
 
         def read(file: str) -> str:
             if text := gitignore.text_of(file):
@@ -101,66 +145,63 @@ class UndoStore:
 
         def to_save() -> Iterator[tuple[str, os.stat_result]]:
             yield from _scan(workspace, hidden, manifest.skipped, manifest.folders, read)
-            for name in ignored.tracked(workspace, manifest.skipped, hidden):
-                if info := lstat_within(workspace, name):
-                    yield name, info
+            yield from _existing(workspace, ignored.tracked(workspace, manifest.skipped, hidden))
 
         for name, info in to_save():
-            stamp, _, version = known.get(name, "").partition("\t")
-            present = _stamp(info)
-            if stamp != present or version.startswith("unsaved") or (written and not self._has(version)):
+            stamp = tree.settled_stamp(info, now)
+            version = earlier.version_at(name, stamp)
+            if not version or (earlier.written and not self._has(parse(version))):
                 stop.check()
                 version = self.version(os.path.join(workspace, name), info, keep=info.st_size <= room)
-                if version.startswith("unsaved"):
+                if version.startswith(_UNSAVED):
                     unsaved.append(workspace / name)
                 else:
-                    room, latest = room - info.st_size, time.time()
-            manifest.files[name] = f"{present if now - _changed_ns(info) > _UNSETTLED_NS else ''}\t{version}"
-        self._manifest = manifest._replace(taken=time.time(), written=latest)
+                    room -= info.st_size
+                    written = time.time()
+            manifest.files[name] = f"{stamp}\t{version}"
+        self._manifest = manifest._replace(taken=time.time(), written=written)
         files.save(self._root / "manifest.json", self._manifest)
-        self._prune()
+        self._prune(manifest.digests())
         return unsaved
 
     def compare(self, until: float | None = None) -> dict[str, Change]:
-        """After a round: what it changed. A file changed later than `until` is the user's doing.
+        """After a round: what it changed. A file changed later than `until` was changed by the user.
 
-        All but the ignored files go on record, for undo.
+        All but the ignored files are recorded, for undo.
         """
         before = self._last()
         if before is None:
             return {}
-        workspace, skipped = Path(before.workspace), frozenset((*before.hidden, *before.skipped))
+        workspace = Path(before.workspace)
+        skipped = frozenset((*before.hidden, *before.skipped))
         # The ignore rules are those from before the round. By editing them it could otherwise keep a new file from
         # the judge, or have undo delete an ignored one as new.
         folders: list[str] = []
-        passed_over: list[str] = []
-        present = dict(_scan(workspace, skipped, passed_over, folders, lambda file: before.ignores.get(file, "")))
-        changes, logs = {}, _own_output()
-        for name in sorted(before.files.keys() | present.keys()):
-            info = present.get(name) or lstat_within(workspace, name)
-            stamp, _, version = before.files.get(name, "").partition("\t")
-            if info and (stamp == _stamp(info) or (until and _changed_ns(info) > until * 1e9)):
+        now_ignored: list[str] = []
+        present = dict(_scan(workspace, skipped, now_ignored, folders, lambda file: before.ignores.get(file, "")))
+        present.update(_existing(workspace, before.files.keys() - present.keys()))
+        old_stamps = {name: before.entry(name)[0] for name in before.files}
+        by_worker = _by_worker(until)
+        changes = {}
+        for name in sorted(tree.differing(old_stamps, tree.stamps(present))):
+            info = present.get(name)
+            if info and not by_worker(info):
                 continue
-            if info and any(os.path.samestat(info, log) for log in logs):
-                continue
-            after = (
-                _unsaved(info) if info and version.startswith("unsaved") else self.version(f"{workspace}/{name}", info)
-            )
-            if after != version:
-                changes[name] = Change(version, after)
+            _, old = before.entry(name)
+            new = _unsaved(info) if info and old.startswith(_UNSAVED) else self.version(f"{workspace}/{name}", info)
+            if new != old:
+                changes[name] = Change(old, new)
         made = sorted({*folders} - {*before.folders})
         if changes or (made and self.changes(before.run)):  # an empty folder may stand where a file has to come back
             self._record(before.run, Changes(before.workspace, changes, made))
-        return _ignored_changes(before, passed_over, until) | changes
+        return _ignored_changes(before, now_ignored, by_worker) | changes
 
     def fingerprint(self, workspace: Path, without: frozenset[str]) -> str:
         """A hash of the names and contents of the files that are not ignored. Writes nothing."""
-        last, digest = self._last(), hashlib.sha256()
-        known = last.files if last and last.workspace == str(workspace) else {}
+        last = self._last_of(workspace)
+        digest = hashlib.sha256()
         for name, info in _scan(workspace, without, [], [], gitignore.text_of):
-            stamp, _, version = known.get(name, "").partition("\t")
-            if stamp != _stamp(info) or version.startswith("unsaved"):
-                version = self.version(os.path.join(workspace, name), info)
+            version = last.version_at(name, tree.stamp(info)) or self.version(os.path.join(workspace, name), info)
             digest.update(os.fsencode(f"{name}\0{version}\0"))
         return digest.hexdigest()
 
@@ -189,13 +230,16 @@ class UndoStore:
         return files.load_hint(self._root / f"{run}.json", Changes)
 
     def blob(self, version: Version) -> str:
-        return f"{self._blobs}{os.sep}{version.split()[1]}"
+        """Where the contents of a saved file are stored."""
+        saved = parse(version)
+        assert isinstance(saved, SavedFile)
+        return self._blobs + saved.digest
 
     def version(self, path: str | Path, info: os.stat_result | None, *, keep: bool | None = None) -> Version:
         """`keep` says whether to store the contents; None only identifies them."""
         try:
             if info and stat.S_ISLNK(info.st_mode):
-                return f"link {os.readlink(path)}"
+                return str(SavedLink(os.readlink(path)))
             if not info or not stat.S_ISREG(info.st_mode):
                 return ""
             if keep is False or info.st_size > LARGEST_FILE:
@@ -206,59 +250,65 @@ class UndoStore:
             return ""
         except PermissionError:
             return _unsaved(info) if info else ""
-        version = f"file {hashlib.sha256(data).hexdigest()} {len(data)} {stat.S_IMODE(info.st_mode):o}"
-        if keep and not self._has(version):
-            with open(self.blob(version), "wb") as blob:
+        saved = SavedFile(hashlib.sha256(data).hexdigest(), len(data), stat.S_IMODE(info.st_mode))
+        if keep and not self._has(saved):
+            with open(self._blobs + saved.digest, "wb") as blob:
                 blob.write(data)
-        return version
+        return str(saved)
 
-    def _has(self, version: Version) -> bool:
+    def _has(self, saved: SavedFile | SavedLink | None) -> bool:
         """Blobs are not synced, so a power cut can leave one short."""
-        if not version.startswith("file "):
-            return version.startswith("link ")
-        stored = lstat(self.blob(version))
-        return stored is not None and str(stored.st_size) == version.split()[2]
+        if not isinstance(saved, SavedFile):
+            return saved is not None
+        stored = lstat(self._blobs + saved.digest)
+        return stored is not None and stored.st_size == saved.size
 
     def _last(self) -> Manifest | None:
         return self._manifest or files.load_hint(self._root / "manifest.json", Manifest)
 
-    def _prune(self) -> None:
-        assert self._manifest
-        needed = {entry.split()[-3] for entry in self._manifest.files.values() if "\tfile " in entry}
+    def _last_of(self, workspace: Path) -> Manifest:
+        """It has no files if the last save was of another workspace."""
+        last = self._last() or Manifest("", "", files={}, hidden=[], skipped=[], folders=[], ignores={})
+        return last if last.workspace == str(workspace) else last._replace(files={})
+
+    def _prune(self, needed: set[str]) -> None:
+        """Drop old runs, and then every blob that is neither `needed` nor part of a run that is kept."""
         size = 0
         for age, run in enumerate(reversed(self.runs())):
             changes = self.changes(run)
-            old = [c.before.split() for c in changes.files.values() if c.before.startswith("file ")] if changes else []
-            size += sum(int(version[2]) for version in old)
+            before = [parse(change.before) for change in changes.files.values()] if changes else []
+            old = [saved for saved in before if isinstance(saved, SavedFile)]
+            size += sum(saved.size for saved in old)
             if age and (age >= KEEP_RUNS or size > KEEP_BYTES):
                 (self._root / f"{run}.json").unlink()
                 shutil.rmtree(self.removed(run), ignore_errors=True)
             else:
-                needed.update(version[1] for version in old)
+                needed.update(saved.digest for saved in old)
         for name in set(os.listdir(self._blobs)) - needed:
-            (self._blobs / name).unlink()
-
-
-def lstat(path: str | os.PathLike[str]) -> os.stat_result | None:
-    try:
-        return os.lstat(path)
-    except (FileNotFoundError, NotADirectoryError, PermissionError):
-        return None
+            os.unlink(self._blobs + name)
 
 
 def lstat_within(workspace: Path, name: str) -> os.stat_result | None:
     """A file that is only reached through a link is another file."""
     path = workspace / name
-    return lstat(path) if os.path.realpath(path.parent) == str(path.parent) else None
+    return lstat(path) if is_real(path.parent) else None
 
 
-def _ignored_changes(before: Manifest, now_ignored: list[str], until: float | None) -> dict[str, Change]:
-    workspace, hidden, logs = Path(before.workspace), frozenset(before.hidden), _own_output()
+def _existing(workspace: Path, names: Iterable[str]) -> Iterator[tuple[str, os.stat_result]]:
+    for name in names:
+        if info := lstat_within(workspace, name):
+            yield name, info
+
+
+def _ignored_changes(
+    before: Manifest, now_ignored: list[str], by_worker: Callable[[os.stat_result], bool]
+) -> dict[str, Change]:
+    workspace = Path(before.workspace)
+    hidden = frozenset(before.hidden)
 
     def in_round(path: str) -> bool:
-        if not (info := lstat(path)) or not before.taken < _changed_ns(info) / 1e9 <= (until or math.inf):
-            return False
-        return not any(os.path.samestat(info, log) for log in logs)
+        info = lstat(path)
+        return info is not None and before.taken < tree.changed_ns(info) / 1e9 and by_worker(info)
 
     gone = [name for name in {*before.skipped} - {*now_ignored} if not lstat(workspace / name)]
     changes = {name: Change(_IGNORED, "") for name in sorted(gone) if ignored.is_work(name, hidden)}
@@ -267,26 +317,22 @@ def _ignored_changes(before: Manifest, now_ignored: list[str], until: float | No
     return changes
 
 
-def _own_output() -> list[os.stat_result]:
-    """After `loopcron run > run.log`, or under nohup, that file grows in every round, and not by the worker's doing."""
-    found = []
+def _by_worker(until: float | None) -> Callable[[os.stat_result], bool]:
+    """Tells whether the worker may have made a file's last change: not if that came later than `until`.
+
+    Nor if the file is our own output, which grows in every round after `loopcron run > run.log` or under nohup.
+    """
+    streams = []
     for descriptor in (1, 2):
         with contextlib.suppress(OSError):
-            found.append(os.fstat(descriptor))
-    return [info for info in found if stat.S_ISREG(info.st_mode)]
-
-
-def _changed_ns(info: os.stat_result) -> int:
-    """On Windows, ctime is when the file was created."""
-    return max(info.st_mtime_ns, info.st_ctime_ns) if sys.platform == "win32" else info.st_ctime_ns
-
-
-def _stamp(info: os.stat_result) -> str:
-    return f"{info.st_size}:{info.st_mtime_ns}:{info.st_ctime_ns}:{info.st_ino}"
+            streams.append(os.fstat(descriptor))
+    logs = [info for info in streams if stat.S_ISREG(info.st_mode)]
+    latest = until * 1e9 if until else math.inf
+    return lambda info: tree.changed_ns(info) <= latest and not any(os.path.samestat(info, log) for log in logs)
 
 
 def _unsaved(info: os.stat_result) -> Version:
-    return f"unsaved {info.st_size} {info.st_mtime_ns}"
+    return f"{_UNSAVED} {info.st_size} {info.st_mtime_ns}"
 
 
 def _scan(
@@ -297,5 +343,5 @@ def _scan(
         return folder not in without
 
     for name, entry in walk.files(workspace, enter=enter, skipped=skipped.append, read=read):
-        if name not in without and (info := lstat(entry)):
+        if name not in without and (info := lstat(entry.path)):
             yield name, info

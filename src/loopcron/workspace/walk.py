@@ -1,40 +1,25 @@
-"""Listing a workspace as git would, without running git: a worker could have configured it to run anything."""
+"""Lists a workspace as git would. Git itself is not asked, since a worker could have changed its settings."""
 
-import operator
 import os
-import stat
-import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from loopcron.sandbox.visible import CACHES
+from loopcron.util import tree
+from loopcron.util.tree import is_folder
+from loopcron.util.tree import listing as listing
 from loopcron.workspace import gitignore
 from loopcron.workspace.gitignore import IgnoreFile, ignored
 
-Item = tuple[str, os.DirEntry[str]]
 GENERATED = CACHES | {"node_modules"}
-
-
-def listing(folder: str | Path) -> list[os.DirEntry[str]]:
-    try:
-        with os.scandir(folder) as entries:
-            return sorted(entries, key=operator.attrgetter("name"))
-    except (FileNotFoundError, NotADirectoryError, PermissionError):
-        return []
-
-
-def is_folder(entry: os.DirEntry[str]) -> bool:
-    """And not a link to one, which on Windows a junction is."""
-    if sys.platform == "win32" and entry.stat(follow_symlinks=False).st_reparse_tag == stat.IO_REPARSE_TAG_MOUNT_POINT:
-        return False
-    return entry.is_dir(follow_symlinks=False)
 
 
 def generated(entry: os.DirEntry[str]) -> bool:
     """Installed packages and caches: large, and nobody's own work."""
-    if entry.name in GENERATED:
+    name = entry.name
+    if name in GENERATED:
         return True
-    return "env" in entry.name and entry.is_dir() and os.path.exists(os.path.join(entry.path, "pyvenv.cfg"))
+    return "env" in name and entry.is_dir() and os.path.exists(os.path.join(entry.path, "pyvenv.cfg"))
 
 
 def repository(workspace: Path) -> Path | None:
@@ -68,24 +53,24 @@ def files(
     enter: Callable[[str], bool] = lambda folder: True,
     skipped: Callable[[str], object] = lambda path: None,
     read: Callable[[str], str] = gitignore.text_of,
-) -> Iterator[Item]:
-    """Files and links, in order. Links are never followed. `skipped` hears of what is ignored or generated.
+) -> Iterator[tuple[str, os.DirEntry[str]]]:
+    """Files and links, in order. Links are never followed. `skipped` is called for what is ignored or generated.
 
     `read` gives the text of an ignore file.
     """
-    pending = [("", _inherited(root, read) if ignore else [])]
-    while pending:
-        folder, ignores = pending.pop()
-        entries = listing(root / folder)
+    rules_above = {"": _inherited(root, read) if ignore else []}
+    for folder, entries, to_enter in tree.walk(root):
+        rules = rules_above.pop(folder)
         if ignore:
-            ignores = gitignore.parse(read(os.path.join(root, folder + ".gitignore")), strip=len(folder)) + ignores
-        below = []
+            rules = gitignore.parse(read(os.path.join(root, folder + ".gitignore")), strip=len(folder)) + rules
         for entry in entries:
-            path, slash = folder + entry.name, "/" * is_folder(entry)
-            if entry.name == ".git" or generated(entry) or ignored(path + slash, entry.name + slash, ignores):
+            name = entry.name
+            path = folder + name
+            slash = "/" if is_folder(entry) else ""
+            if name == ".git" or generated(entry) or (rules and ignored(path + slash, name + slash, rules)):
                 skipped(path)
             elif not slash:
                 yield path, entry
             elif enter(path):
-                below.append((path + "/", ignores))
-        pending += reversed(below)
+                rules_above[path + slash] = rules
+                to_enter.append(entry)

@@ -1,4 +1,4 @@
-"""What Landlock and sandbox-exec share: they can refuse a path but not move one, so variables and links do that."""
+"""The base of Landlock and sandbox-exec. They can deny a path but not mount one, so they use copies and links."""
 
 import os
 from functools import cached_property
@@ -11,11 +11,12 @@ from loopcron.sandbox.box import Confined, Policy
 from loopcron.sandbox.mirror import Mirror
 from loopcron.sandbox.process import ProcessResult
 from loopcron.state.home import private
+from loopcron.util.paths import under, within
 from loopcron.util.stop import Stop
 from loopcron.util.text import some
 
 
-class View(NamedTuple):
+class PathRules(NamedTuple):
     """Real paths. `hidden` and `frozen` are holes in `readable` and `writable`, but not in `own`."""
 
     readable: list[Path]
@@ -25,10 +26,10 @@ class View(NamedTuple):
     own: list[Path]
     """The box's private folders and copies."""
     beside: list[Path]
-    """Its own too, but only to be read: what stands for the checkout around the copy."""
+    """Private too, but read-only: the stand-in for the checkout around the copy."""
 
 
-class Unmounted(Confined):
+class PathRuleSandbox(Confined):
     works_in_place = False
     """It can freeze and hide files within a writable folder, so a worker needs no copy."""
 
@@ -38,20 +39,19 @@ class Unmounted(Confined):
         if self._in_place:
             self._checkout = None  # git finds the real files, with the times that it knows
 
-    def launcher(self, view: View, *, network: bool) -> list[str]:
+    def launcher(self, paths: PathRules, *, network: bool) -> list[str]:
         raise NotImplementedError
 
     def _confine(self, command: Command, timeout: float, *, network: bool, stdin: bytes | None) -> ProcessResult:
-        policy, mirror = self.policy, self._mirror
-        if mirror and policy.keep:
-            mirror.refresh()
-        argv = [*self.launcher(self._view, network=network), *self.LAUNCH, *self.argv(command)]
-        env, refused = self._variables(network=network) | self._places, []
+        kept_copy = self._mirror if self.policy.keep else None
+        if kept_copy:
+            kept_copy.refresh()
+        argv = [*self.launcher(self._paths, network=network), *self.LAUNCH, *self.argv(command)]
+        env = self._variables(network=network) | self._folder_variables
         try:
             result = process.run(argv, cwd=self._folder, env=env, timeout=timeout, stop=self.stop, stdin=stdin)
         finally:
-            if mirror and policy.keep:
-                refused = mirror.write_back()
+            refused = kept_copy.write_back() if kept_copy else []
         result = self.launched(result)
         if not refused:
             return result
@@ -60,11 +60,10 @@ class Unmounted(Confined):
 
     @cached_property
     def _mirror(self) -> Mirror | None:
-        policy = self.policy
         if self._in_place:
             return None
-        mirror = Mirror(self, policy.workspace, checkout=self._checkout)
-        if not policy.keep:
+        mirror = Mirror(self, self.policy.workspace, checkout=self._checkout)
+        if not self.policy.keep:
             mirror.refresh()
         return mirror
 
@@ -94,31 +93,32 @@ class Unmounted(Confined):
         return visible.toolchains(policy.home, policy.env.get("PATH", ""), policy.changeable)
 
     @cached_property
-    def _view(self) -> View:
+    def _paths(self) -> PathRules:
         policy = self.policy
         shown = (*self._tools, Path("/etc/resolv.conf"), *policy.readable, *policy.changeable)
-        writable = [path for path in policy.writable if not visible.within(path, [policy.workspace])]
+        writable = [path for path in policy.writable if not within(path, [policy.workspace])]
         copied = [policy.workspace] if self._mirror else []
-        return View(
+        return PathRules(
             readable=[path.resolve() for path in shown if path.exists()],
             writable=[p for p in (policy.workspace, *writable) if policy.keep and p not in copied and p.exists()],
-            frozen=[*filter(visible.under(policy.changeable), policy.frozen), *copied],
+            frozen=[*filter(under(policy.changeable), policy.frozen), *copied],
             hidden=list(policy.hidden),
             own=[self.scratch("home"), self.scratch("tmp"), self._cache, *([self._folder] if copied else [])],
             beside=[self._mirror.tree, self._mirror.git] if self._mirror else [],
         )
 
     @cached_property
-    def _places(self) -> dict[str, str]:
+    def _folder_variables(self) -> dict[str, str]:
         """HOME is a new folder with links to what may be seen of the real one: tools both read and write there."""
-        policy, home = self.policy, self.scratch("home")
+        policy = self.policy
+        home = self.scratch("home")
         links = {path: path for path in (*self._tools, *policy.readable, *policy.writable) if path.exists()}
         links |= {policy.workspace: self._folder, policy.home / ".cache": self._cache}
-        if visible.within(policy.home, (*policy.readable, *policy.writable)):
+        if within(policy.home, (*policy.readable, *policy.writable)):
             links = {path: path for path in policy.home.iterdir()} | links
         made: list[Path] = []
         for path in sorted(links):
-            if policy.home in path.parents and not visible.within(path, made):
+            if policy.home in path.parents and not within(path, made):
                 link = home / path.relative_to(policy.home)
                 link.parent.mkdir(parents=True, exist_ok=True)
                 link.symlink_to(links[path])
