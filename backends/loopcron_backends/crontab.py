@@ -12,6 +12,7 @@ from pathlib import Path
 
 from loopcron.entry import Entry
 from loopcron.errors import LoopcronError
+from loopcron.util.log import ignoring
 from loopcron.util.text import one_line
 from loopcron.util.times import machine_zone
 from loopcron_backends import _control
@@ -26,6 +27,13 @@ _NO_TABLE = re.compile(rb"no crontab for|^crontab: can't open '[^'/]+': No such 
 class Backend:
     def __init__(self, program: str = "") -> None:
         self.program = _control.locate("crontab", program, "Install cron (`sudo apt install cron`)")
+
+    def usable(self) -> bool:
+        """Whether an entry installed here would fire."""
+        with ignoring(LoopcronError):
+            self.read()  # fails for a user whom cron.deny names
+            return daemon_running()
+        return False
 
     def clock(self, zone: tzinfo) -> tzinfo:
         return machine_zone()

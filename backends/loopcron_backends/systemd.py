@@ -10,6 +10,7 @@ from pathlib import Path
 from loopcron.entry import Entry
 from loopcron.errors import LoopcronError
 from loopcron.outcomes import EXIT_CODES
+from loopcron.util.log import ignoring
 from loopcron_backends import _control
 
 LINGERING = Path("/var/lib/systemd/linger")
@@ -47,6 +48,13 @@ class Backend:
         self._systemctl = self.program, "--user"
         # Not XDG_CONFIG_HOME: a shell's profile may set that, and the manager reads no profile.
         self._folder = Path.home() / ".config/systemd/user"
+
+    def usable(self) -> bool:
+        """Whether an entry installed here would fire."""
+        with ignoring(LoopcronError):
+            self.require_manager()
+            return True
+        return False
 
     def clock(self, zone: tzinfo) -> tzinfo:
         """On a local clock, systemd would not wake in the hour that autumn repeats."""
