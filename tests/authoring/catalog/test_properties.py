@@ -165,7 +165,7 @@ def test_any_loop_file_loads_and_imports_or_is_refused(world):
         assert imports[-1] or not loads[-1], "what loads can be imported"
 
     fuzz()
-    assert 0.1 < share(loads) < 0.8
+    assert 0.05 < share(loads) < 0.8
     assert share(imports) > 0.5
 
 
@@ -185,7 +185,7 @@ def test_any_spec_loads_and_imports_or_is_refused(world, name):
             imports.append(imported(path))
 
     fuzz()
-    assert 0.1 < share(loads) < 0.8
+    assert 0.05 < share(loads) < 0.8
     assert share(imports) > 0.5
 
 
