@@ -88,7 +88,7 @@ def _repaired(loop: LoopConfig, text: str, edits: list[tuple[str, str]]) -> str:
             raise ValueError("an edit may hold nothing that looks like a secret.")
         text = text.replace(old, new)
     repaired = config.parse(text, loop.path)
-    lifted = {*loop.protect, *loop.redact} - {*repaired.protect, *repaired.redact}
+    lifted = {*loop.protect} - {*repaired.protect, *repaired.redact}
     lifted |= {*loop.redact} - {*repaired.redact}
     if wider := sorted({name for name, _ in _access(repaired) - _access(loop)} | lifted):
         raise ValueError(f"a repair may not widen access, as this does with {some(wider)}. Report it as a fault only.")

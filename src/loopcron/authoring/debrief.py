@@ -4,8 +4,9 @@ import json
 import re
 from collections.abc import Iterator
 from itertools import islice, takewhile
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple, get_args
 
+from loopcron.outcomes import Limit
 from loopcron.report import plain
 from loopcron.report.chores import Chore
 from loopcron.report.receipt import Receipt, receipt_of
@@ -22,6 +23,7 @@ MEANINGS: dict[Kind, str] = {
     "goal": "a fault of the goal",
     "unclear": "no plain cause",
 }
+_LIMITED = ("rounds", "stalled", "budget")
 _OFFLINE = r"(?i)resolve host|name resolution|network is unreachable|ENOTFOUND|EAI_AGAIN|ENETUNREACH|getaddrinfo"
 _TASK = """\
 These are receipts of a loop's runs. In each round a worker works, then checks run, then a judge decides. Say why the \
@@ -30,14 +32,14 @@ erred. `environment`: a key, program, service or the machine failed. `goal`: it 
 Recommend the one smallest change. Cite only runs that show the cause, and never call one run a pattern."""
 
 
-class Cause(NamedTuple):
+class RootCause(NamedTuple):
     kind: Kind
     what: str
     change: str
 
 
 class Diagnosis(NamedTuple):
-    cause: Cause
+    cause: RootCause
     evidence: dict[str, str]
     """By run, oldest first."""
 
@@ -74,101 +76,95 @@ def edited_since(chore: Chore, found: list[Receipt]) -> bool:
     return bool(chore.path and chore.path.is_file() and chore.path.stat().st_mtime > began)
 
 
-def failures(found: list[Receipt]) -> Iterator[tuple[Receipt, Cause, str]]:
+def failures(found: list[Receipt]) -> Iterator[tuple[Receipt, RootCause, str]]:
+    """Each failed run, with its cause and the evidence for that."""
     before = None
     for receipt in found:
         line = receipt.line
-        # A run that only finds the attempt still ended, or still held, is no second occurrence.
-        echo = not line.rounds and line.word == before
-        echo &= line.word in ("rounds", "stalled", "budget", "impossible", "waiting")
-        if not echo and (told := _cause(receipt)):
-            yield receipt, told[0], one_line(told[1], 200)
+        # A run that only finds the attempt still ended, or still held, is not a second occurrence.
+        repeats = not line.rounds and line.word == before and line.word in (*_LIMITED, "impossible", "waiting")
+        # A question for a person is the loop doing its job.
+        asks = line.word == "waiting" and not line.reason.startswith("Protected files changed")
         before = line.word
+        if repeats or asks or line.word in ("met", "cancelled", "yielded", "busy"):
+            continue
+        cause, evidence = _unmet(receipt) if line.word in _LIMITED else (_interrupted(receipt), line.reason)
+        yield receipt, cause, one_line(evidence, 200)
 
 
 def diagnose(found: list[Receipt]) -> list[Diagnosis]:
     """The cause of the most runs first, and of equals the latest."""
-    by_cause: dict[Cause, dict[str, str]] = {}
+    by_cause: dict[RootCause, dict[str, str]] = {}
     for receipt, cause, evidence in failures(found):
         by_cause.setdefault(cause, {})[str(receipt.line.run)] = evidence
     made = [Diagnosis(*each) for each in by_cause.items()]
     return sorted(made, key=lambda each: (len(each.evidence), max(map(int, each.evidence))), reverse=True)
 
 
-def _cause(receipt: Receipt) -> tuple[Cause, str] | None:
-    word, reason = receipt.line.word, receipt.line.reason
-    if word in ("met", "cancelled", "yielded", "busy"):
-        return None
-    if word in ("rounds", "stalled", "budget"):
-        return _unmet(receipt)
-    if word == "waiting" and not reason.startswith("Protected files changed"):
-        return None  # a question for a person is the loop doing its job
-    if (
-        word == "error"
-        and re.search(r"\.(?:toml|py|ya?ml|json)(?::| is not valid|, line)", reason)
-        and not receipt.rounds
-    ):
-        return Cause("design", "The loop file cannot be read.", "Mend it where `loopcron lint` points."), reason
-    if word == "error" and re.search(r"gave no (?:readable )?verdict|failed with exit status", reason):
-        return Cause("execution", "An agent broke down.", "Mend or replace the agent that the reason names."), reason
-    return _BY_OUTCOME.get(word, _BY_OUTCOME["error"]), reason
-
-
-_BY_OUTCOME = {
-    "blocked": Cause("environment", "Something that a run needs was missing.", "Supply what the reason names."),
-    "deferred": Cause(
-        "environment", "A service was busy or out of reach.", "If it goes on, move the schedule to another hour."
-    ),
-    "crash": Cause(
-        "environment", "The process was killed.", "Look for a reboot, a logout or a lack of memory at that time."
-    ),
-    "impossible": Cause(
-        "goal", "The judge found that the goal cannot be met.", "Reword the goal to allow for what the judge found."
-    ),
-    "waiting": Cause(
-        "execution", "The worker changed a guarded file.", "Say in `execute` that those files must stay as they are."
-    ),
-    "error": Cause(
+def _interrupted(receipt: Receipt) -> RootCause:
+    """Why a run ended before it reached a limit."""
+    match receipt.line.word, receipt.line.cause:
+        case "blocked", _:
+            return RootCause("environment", "Something that a run needs was missing.", "Supply what the reason names.")
+        case "deferred", _:
+            change = "If it goes on, move the schedule to another hour."
+            return RootCause("environment", "A service was busy or out of reach.", change)
+        case "crash", _:
+            change = "Look for a reboot, a logout or a lack of memory at that time."
+            return RootCause("environment", "The process was killed.", change)
+        case "impossible", _:
+            change = "Reword the goal to allow for what the judge found."
+            return RootCause("goal", "The judge found that the goal cannot be met.", change)
+        case "waiting", _:
+            change = "Say in `execute` that those files must stay as they are."
+            return RootCause("execution", "The worker changed a guarded file.", change)
+        case "error", "loop_file" if not receipt.rounds:
+            return RootCause("design", "The loop file cannot be read.", "Mend it where `loopcron lint` points.")
+        case "error", "agent":
+            return RootCause("execution", "An agent broke down.", "Mend or replace the agent that the reason names.")
+    return RootCause(
         "environment", "The run could not go on.", "Mend what the reason names; `loopcron doctor` may help."
-    ),
-}
-
-
-def _unmet(receipt: Receipt) -> tuple[Cause, str]:
-    worked, reason = [each for each in receipt.rounds if each.round], receipt.line.reason
-    failed = next(
-        ([check for check in each.checks if not check.ok] for each in receipt.rounds[::-1] if each.checks), []
     )
-    for check in failed:
-        name, said = f"`{one_line(check.command, 60)}`", f"{check.detail}: {check.output.strip()[-150:]}"
+
+
+def _unmet(receipt: Receipt) -> tuple[RootCause, str]:
+    reason = receipt.line.reason
+    worked = [each for each in receipt.rounds if each.round]
+    checks = next((each.checks for each in receipt.rounds[::-1] if each.checks), [])
+    for check in (check for check in checks if not check.ok):
+        name = f"`{one_line(check.command, 60)}`"
+        said = f"{check.detail}: {check.output.strip()[-150:]}"
         if "it ran offline" in check.detail and re.search(_OFFLINE, check.output):
             change = 'Write that check as { run = "...", network = true }.'
-            return Cause("design", f"The check {name} needs the network, and has none.", change), said
+            return RootCause("design", f"The check {name} needs the network, and has none.", change), said
         if check.detail.startswith("timed out"):
             change = "Give that check a longer `timeout`, or check less."
-            return Cause("design", f"The check {name} runs out of time.", change), said
-    for sign, limit in (("out of time", "timeout"), ("steps", "steps")):
-        if 2 * len(cuts := [each.cut for each in worked if each.cut and sign in each.cut]) > len(worked):
-            return Cause("design", "The worker is cut off before it can finish.", f"Raise limits.{limit}."), cuts[-1]
+            return RootCause("design", f"The check {name} runs out of time.", change), said
+    for limit in ("timeout", "steps"):
+        cuts = [each.cut for each in worked if each.cut and each.cut_by == limit]
+        if 2 * len(cuts) > len(worked):
+            return RootCause("design", "The worker is cut off before it can finish.", f"Raise limits.{limit}."), cuts[
+                -1
+            ]
     if receipt.line.word == "budget":
-        limit = named[0] if (named := re.search(r"limits\.\w+", reason)) else "limits.usd"
-        return Cause("design", f"The work does not fit {limit}.", f"Raise {limit}, or ask for less."), reason
+        limit = f"limits.{receipt.line.cause}" if receipt.line.cause in get_args(Limit) else "limits.usd"
+        return RootCause("design", f"The work does not fit {limit}.", f"Raise {limit}, or ask for less."), reason
     last = next((each.verdict for each in receipt.rounds[::-1] if each.verdict), None)
     if worked and last and all(each.verdict and each.verdict.by == "judge" for each in worked):
         if any(each.checks for each in worked):
             what = "The checks pass, but the judge keeps refusing, so they miss what matters."
             change = "Turn the judge's complaint into a check, or say it in `execute`."
-            return Cause("design", what, change), last.reason
+            return RootCause("design", what, change), last.reason
         what = "No round satisfies the judge, and no check says what done is."
-        return Cause("goal", what, "Reword the goal as something that a command can test."), last.reason
+        return RootCause("goal", what, "Reword the goal as something that a command can test."), last.reason
     if worked and not any(each.changes for each in worked):
         change = "Say in `execute` which files to write, and how."
         said = worked[-1].note or (last.reason if last else reason)
-        return Cause("execution", "The worker changed no file.", change), said
+        return RootCause("execution", "The worker changed no file.", change), said
     if worked and last:
         change = "Read the receipts, or let a model read them: `loopcron debrief --deep`."
-        return Cause("unclear", "The worker changed files, and the gate still fails.", change), last.reason
-    return Cause("unclear", "The attempt ended unmet, and no log says why.", "Run it again with --fresh."), reason
+        return RootCause("unclear", "The worker changed files, and the gate still fails.", change), last.reason
+    return RootCause("unclear", "The attempt ended unmet, and no log says why.", "Run it again with --fresh."), reason
 
 
 def by_model(adviser: "Adviser", found: list[Receipt]) -> Diagnosis:
@@ -185,7 +181,7 @@ def by_model(adviser: "Adviser", found: list[Receipt]) -> Diagnosis:
             raise ValueError("one run is no pattern. Cite more, or say what happened once.")
         if not (cause.strip() and change.strip()):
             raise ValueError("give both a cause and a change.")
-        return Diagnosis(Cause(kind, one_line(cause, 600), one_line(change, 600)), {n: failed[n][1] for n in cited})
+        return Diagnosis(RootCause(kind, one_line(cause, 600), one_line(change, 600)), {n: failed[n][1] for n in cited})
 
     data = {"outcomes": ", ".join(f"run {each.line.run} {each.line.word}" for each in found)}
     definition = next((each for receipt in found[::-1] for each in receipt.definitions.values() if each), None)

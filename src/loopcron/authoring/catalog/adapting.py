@@ -49,15 +49,13 @@ def draft(
     workspace: Path | None = None,
 ) -> AdaptedLoop:
     """Unless the recipe is built in, `grant` is shown all that it would run or open, and decides whether that stays."""
+    if odd := [script.name for script in recipe.scripts if not script.portable]:
+        raise LoopcronError(f"{recipe.name} has a script named {odd[0]!r}, which is no plain path in a project.")
     text = drafting.body(recipe)
-    withheld: list[str] = []
-    if recipe.origin == BUILT_IN:
-        text = _filled(text, answers or {})
-    else:
-        if odd := [script.name for script in recipe.scripts if not script.portable]:
-            raise LoopcronError(f"{recipe.name} has a script named {odd[0]!r}, which is no plain path in a project.")
-        drafting.values_of(text, recipe.name)  # so that bad TOML is refused before it is edited
-        text = _filled(text, answers or {})
+    drafting.values_of(text, recipe.name)  # so that bad TOML is refused before it is edited
+    text = _filled(text, answers or {})
+    withheld = []
+    if recipe.origin != BUILT_IN:
         harmless, wanted = drafting.split_harmless(drafting.values_of(text, recipe.name))
         wanted += [f"the script {script.name}" for script in recipe.scripts]
         if wanted and not grant(recipe, wanted):

@@ -1,4 +1,4 @@
-"""What lint looks for. A rule is a function of the loop, and stays silent when in doubt."""
+"""The rules of `lint`. Each yields the faults that it finds in a loop, and yields nothing when in doubt."""
 
 import itertools
 import json
