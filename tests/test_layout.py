@@ -66,5 +66,8 @@ def test_we_depend_on_what_we_import_and_on_nothing_else():
     extras = [line for name, lines in project["optional-dependencies"].items() if name != "dev" for line in lines]
     declared = {re.match(r"[\w-]+", line)[0].replace("-", "_") for line in (*project["dependencies"], *extras)}
     imported = {other.partition(".")[0] for module in FILES for other in imports(module)} - {*FILES}
-    named = {{"yaml": "pyyaml", "markdown_it": "markdown_it_py"}.get(name, name) for name in imported}
+    named = {
+        {"yaml": "pyyaml", "markdown_it": "markdown_it_py", "crontab": "python_crontab"}.get(name, name)
+        for name in imported
+    }
     assert named - sys.stdlib_module_names == declared - {"tzdata"}  # zoneinfo reads that one

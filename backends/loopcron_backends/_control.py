@@ -1,47 +1,125 @@
-"""What the local backends share: a control program, and files of plain text."""
+"""The base of the local backends, which each drive a scheduler through its control program."""
 
 import os
 import re
 import subprocess
 import sys
-from collections.abc import Mapping
+from abc import ABC, abstractmethod
+from datetime import UTC, tzinfo
 from pathlib import Path
-from typing import IO
+from typing import Any
 
 from loopcron.entry import Entry
 from loopcron.errors import LoopcronError
 from loopcron.loop import name_of
 from loopcron.state import files
+from loopcron.util.log import debug, ignoring
 from loopcron.util.text import one_line
 
 Reply = subprocess.CompletedProcess[bytes]
-_PATIENCE = 60
+_NO_WINDOW = getattr(subprocess, "CREATE_NO_WINDOW", 0)
 
 
-def locate(name: str, known: str, fix: str) -> str:
-    """Not `shutil.which`, which on Windows looks first in the current folder, where a worker may have written."""
-    file = f"{name}.exe" if sys.platform == "win32" else name
-    for path in (known, *(os.path.join(folder, file) for folder in os.get_exec_path())):
-        if os.path.isabs(path) and os.path.isfile(path) and os.access(path, os.X_OK):
-            return path
-    raise LoopcronError(f"There is no `{name}` program. {fix}, or choose another --backend.")
+class LocalBackend:
+    """A subclass adds the methods of `loopcron.backend.Backend` that are not here."""
+
+    COMMAND: tuple[str, ...]
+    """The control program's name, and the arguments that every call begins with."""
+    IF_MISSING: str
+    """What to advise if that program is not installed."""
+
+    def __init__(self, program: str = "") -> None:
+        """Not `shutil.which`, which on Windows looks first in the current folder, where a worker may have written."""
+        name = self.COMMAND[0]
+        file = f"{name}.exe" if sys.platform == "win32" else name
+        for path in (program, *(os.path.join(folder, file) for folder in os.get_exec_path())):
+            if os.path.isabs(path) and os.path.isfile(path) and os.access(path, os.X_OK):
+                self.program = path
+                return
+        raise LoopcronError(f"There is no `{name}` program. {self.IF_MISSING}, or choose another --backend.")
+
+    def clock(self, zone: tzinfo) -> tzinfo:
+        """UTC, so that neither daylight saving nor travel moves or skips a wake."""
+        return UTC
+
+    def require_manager(self) -> None:
+        """Raise, with the fix, if the process that starts the firings is not running."""
+
+    def usable(self) -> bool:
+        """Whether an entry installed here would fire."""
+        with ignoring(LoopcronError):
+            self.require_manager()
+            return True
+        return False
+
+    def warnings(self, entry: Entry) -> list[str]:
+        try:
+            self.require_manager()
+        except LoopcronError as problem:
+            return [str(problem)]
+        return []
+
+    def call(self, *arguments: str, stdin: Any = subprocess.DEVNULL, env: dict[str, str] | None = None) -> Reply:
+        argv = (self.program, *self.COMMAND[1:], *arguments)
+        debug("running %s", argv)
+        try:
+            return subprocess.run(argv, stdin=stdin, env=env, capture_output=True, timeout=60, creationflags=_NO_WINDOW)
+        except subprocess.TimeoutExpired:
+            raise LoopcronError(f"`{_spelled(argv)}` did not answer in a minute. Try it by hand.") from None
+        except OSError as problem:
+            raise LoopcronError(f"{self.program} cannot be run: {problem.strerror}.") from None
+
+    def must(self, *arguments: str, fix: str = "") -> Reply:
+        reply = self.call(*arguments)
+        if reply.returncode:
+            raise failure(reply, fix)
+        return reply
 
 
-def call(*argv: str, stdin: IO[bytes] | int = subprocess.DEVNULL, env: Mapping[str, str] | None = None) -> Reply:
-    hidden = getattr(subprocess, "CREATE_NO_WINDOW", 0)
-    try:
-        return subprocess.run(argv, stdin=stdin, env=env, capture_output=True, timeout=_PATIENCE, creationflags=hidden)
-    except subprocess.TimeoutExpired:
-        raise LoopcronError(f"`{_spelled(argv)}` did not answer in a minute. Try it by hand.") from None
-    except OSError as problem:
-        raise LoopcronError(f"{argv[0]} cannot be run: {problem.strerror}.") from None
+class FileBackend(LocalBackend, ABC):
+    """For a scheduler that loads each entry from files in one folder."""
 
+    FOLDER: str
+    """Relative to the user's home."""
+    PATTERN: str
+    """Matches one file of each entry. The `*` stands for the id."""
 
-def must(*argv: str) -> Reply:
-    reply = call(*argv)
-    if reply.returncode:
-        raise failure(reply)
-    return reply
+    @abstractmethod
+    def load(self, id: str, contents: dict[Path, bytes]) -> None:
+        """Write the files, and make the scheduler use them."""
+
+    @abstractmethod
+    def remove(self, id: str) -> None:
+        """Delete the files, and make the scheduler forget them. Also undoes a first `load` that failed."""
+
+    @abstractmethod
+    def belongs_to(self, home: Path, path: Path) -> bool:
+        """Whether a file that matches PATTERN is for this state folder."""
+
+    @abstractmethod
+    def active(self, id: str) -> bool:
+        """Whether the scheduler will fire the entry. Raises if it cannot be asked."""
+
+    def path(self, name: str) -> Path:
+        return Path.home() / self.FOLDER / name
+
+    def installed(self, home: Path) -> set[str]:
+        prefix, suffix = self.PATTERN.split("*")
+        paths = (path for path in self.path("").glob(self.PATTERN) if self.belongs_to(home, path))
+        return set(filter(self.active, (path.name.removeprefix(prefix).removesuffix(suffix) for path in paths)))
+
+    def load_or_roll_back(self, id: str, contents: dict[Path, bytes]) -> None:
+        before = {path: data for path in contents if (data := read(path))}
+        try:
+            self.load(id, contents)
+        except BaseException:
+            with ignoring(LoopcronError, OSError):
+                if before:
+                    write(before)  # `load` may fail before it writes
+                    self.load(id, before)
+                else:
+                    self.remove(id)
+            raise
 
 
 def failure(reply: Reply, fix: str = "") -> LoopcronError:
@@ -70,18 +148,15 @@ def unfit(scheduler: str, path: str, why: str) -> LoopcronError:
     )
 
 
-def read(path: Path) -> bytes | None:
+def read(path: Path) -> bytes:
     try:
         return path.read_bytes()
     except FileNotFoundError:
-        return None
+        return b""
 
 
-def write(path: Path, data: bytes | None) -> None:
-    """Undoes any change when it is given what `read` gave before."""
-    if data is None:
-        path.unlink(missing_ok=True)
-    else:
+def write(contents: dict[Path, bytes]) -> None:
+    for path, data in contents.items():
         path.parent.mkdir(parents=True, exist_ok=True)
         files.replace(path, data)
 

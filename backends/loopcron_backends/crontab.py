@@ -1,4 +1,8 @@
-"""The user's crontab. Only lines that carry our marker are touched; all others pass through as bytes."""
+"""The user's crontab.
+
+python-crontab builds and parses our own line. It never gets the table, as it would rewrite or drop the user's lines:
+those pass through as bytes. It takes about 30 ms to import, so only adding and removing an entry use it.
+"""
 
 import contextlib
 import io
@@ -9,6 +13,7 @@ import sys
 import time
 from datetime import tzinfo
 from pathlib import Path
+from typing import Any
 
 from loopcron.entry import Entry
 from loopcron.errors import LoopcronError
@@ -19,21 +24,13 @@ from loopcron_backends import _control
 
 LONGEST_COMMAND = 998
 """Debian refuses the whole table if one command is longer."""
-_OURS = re.compile(rb"[ \t]*[^#\s].* run --entry (\w+) .* # loopcron:\1(?:\s.*)?", re.DOTALL)
 _NO_TABLE = re.compile(rb"no crontab for|^crontab: can't open '[^'/]+': No such file or directory$")
 """The second is how BusyBox says it."""
 
 
-class Backend:
-    def __init__(self, program: str = "") -> None:
-        self.program = _control.locate("crontab", program, "Install cron (`sudo apt install cron`)")
-
-    def usable(self) -> bool:
-        """Whether an entry installed here would fire."""
-        with ignoring(LoopcronError):
-            self.read()  # fails for a user whom cron.deny names
-            return daemon_running()
-        return False
+class Backend(_control.LocalBackend):
+    COMMAND = ("crontab",)
+    IF_MISSING = "Install cron (`sudo apt install cron`)"
 
     def clock(self, zone: tzinfo) -> tzinfo:
         return machine_zone()
@@ -43,13 +40,20 @@ class Backend:
             if re.search(r"[\\\x00-\x1f\x7f]", word):
                 raise _control.unfit("Cron", word, "crons differ on backslashes and control characters")
         when = re.sub(r"[^\w @*/,:.+-]", "_", f"{one_line(entry.schedule, 60)} {entry.timezone}")
-        command = f"{' '.join(map(_quote, entry.command))} # loopcron:{entry.id} {_control.title(entry)}: {when}"
-        if len(os.fsencode(command)) > LONGEST_COMMAND:
+        comment = f"loopcron:{entry.id} {_control.title(entry)}: {when}"
+        job = _library().CronItem(" ".join(map(_quote, entry.command)), comment)
+        step = entry.wakes[1] if len(entry.wakes) > 1 else 0
+        if step and entry.wakes == list(range(0, 60, step)):
+            job.minute.every(step)
+        else:
+            job.minute.on(*entry.wakes)
+        line: str = job.render()
+        if len(os.fsencode(line.removeprefix(f"{job.slices} "))) > LONGEST_COMMAND:
             raise LoopcronError(
                 f"The crontab line would be longer than cron's {LONGEST_COMMAND} bytes. Install loopcron, and set "
                 "LOOPCRON_HOME, in shorter paths."
             )
-        return f"{minute_field(entry.wakes)} * * * * {command}"
+        return line
 
     def install(self, entry: Entry) -> None:
         self._change(entry.id, os.fsencode(self.render(entry)))
@@ -58,14 +62,20 @@ class Backend:
         self._change(id, None)
 
     def installed(self, home: Path) -> set[str]:
-        ours = os.fsencode(f" --home {_quote(str(home))} #")
-        lines = (line for line in self.read().split(b"\n") if ours in line)
-        return {id for line in lines if (id := _id_in(line))}
+        quoted = re.escape(_quote(str(home)).replace("%", r"\%"))
+        ours = rf"^[ \t]*[^#\s].* run --entry (\w+) (?:.* )?--home {quoted} (?:#.* )?# loopcron:\1(?!\S)"
+        return {id.decode() for id in re.findall(os.fsencode(ours), self.read(), re.MULTILINE)}
 
     def warnings(self, entry: Entry) -> list[str]:
         if sys.platform != "linux" or daemon_running():
             return []
         return ["No cron daemon is running, so this will not fire. Start one: `sudo service cron start`."]
+
+    def usable(self) -> bool:
+        with ignoring(LoopcronError):
+            self.read()  # fails for a user whom cron.deny names
+            return daemon_running()
+        return False
 
     def _change(self, id: str, line: bytes | None) -> None:
         from loopcron.state.lock import locked
@@ -81,7 +91,8 @@ class Backend:
                     "Your crontab has Windows line ends, which `crontab -l` prints as \\r, so writing it back would "
                     "change your jobs. Remove them with `crontab -e`, and try again."
                 )
-            if (written := self._call("-", changed)).returncode:
+            written = self._call("-", changed)
+            if written.returncode:
                 raise _control.failure(written, "It kept the old table. Look at `crontab -l`.")
             if self.read() != changed:
                 raise LoopcronError("The crontab read back differs from what was written. Look at `crontab -l`.")
@@ -102,35 +113,42 @@ class Backend:
         with tempfile.TemporaryFile() as table:
             table.write(stdin)
             table.seek(0)
-            return _control.call(self.program, argument, stdin=table, env=env)
+            return self.call(argument, stdin=table, env=env)
 
 
 def splice(table: bytes, id: str, line: bytes | None) -> bytes:
     """`table` with `line` as the only line for `id`: where the old one stood, or else at the end."""
-    kept, placed = [], False
+    kept = []
     for old in io.BytesIO(table):  # `splitlines` would also split at a lone CR, which cron does not
-        if _id_in(old.removesuffix(b"\n")) != id:
+        if not _is_job_of(id, old):
             kept.append(old)
-        elif line and not placed:
+        elif line:
             kept.append(line + b"\n")
-            placed = True
-    if line and not placed:
-        kept += [b"\n"] if table and not table.endswith(b"\n") else []
+            line = None
+    if line:
+        if kept and not kept[-1].endswith(b"\n"):
+            kept.append(b"\n")
         kept.append(line + b"\n")
     return b"".join(kept)
 
 
-def _id_in(line: bytes) -> str | None:
+def _is_job_of(id: str, line: bytes) -> bool:
     """A job is ours if its command and its marker name the same entry. One that was commented out is the user's."""
-    match = _OURS.fullmatch(line) if b" # loopcron:" in line else None
-    return match[1].decode() if match else None
+    marker = f"loopcron:{id}"
+    if f" # {marker}".encode() not in line:
+        return False
+    # The user may have edited the times into a form that the library refuses, such as */60. So it gets times that it
+    # accepts, and takes the real ones for the start of the command.
+    job = _library().CronItem.from_line(f"* * * * * {os.fsdecode(line)}", cron=_library().CronTab())
+    return not job.command.startswith("#") and f" run --entry {id} " in job.command and marker in job.comment.split()
 
 
-def minute_field(minutes: list[int]) -> str:
-    step = minutes[1] if len(minutes) > 1 else 0
-    if step and minutes == list(range(0, 60, step)):
-        return "*" if step == 1 else f"*/{step}"
-    return ",".join(map(str, minutes))
+def _library() -> Any:
+    import crontab  # type: ignore[import-untyped]
+
+    crontab.SPECIALS_CONVERSION = False  # or it writes "0 * * * *" as @hourly, which not every cron knows
+    crontab.SYSTEMV = False  # or on Solaris, AIX and MIPS it puts the marker on a line of its own
+    return crontab
 
 
 def daemon_running() -> bool:
@@ -144,8 +162,8 @@ def daemon_running() -> bool:
 def _quote(word: str) -> str:
     """One word for the shell, spelled so that every cron passes it on.
 
-    Most crons end the command at a bare %, and take the backslash off an escaped one. BusyBox leaves that backslash,
-    so it stands outside the quotes, where the shell takes it off. BusyBox also cuts the line at any #.
+    Most crons end the command at a bare %, so python-crontab puts a backslash before each. BusyBox leaves that in, so
+    % stands outside the quotes, where the shell takes it off. BusyBox also cuts the line at any #.
     """
-    spelled = {"": "", "%": r"\%", "#": r'''"$(printf '\043')"'''}
+    spelled = {"": "", "%": "%", "#": r'''"$(printf '\043')"'''}
     return "".join(spelled.get(part, shlex.quote(part)) for part in re.split("([%#])", word))

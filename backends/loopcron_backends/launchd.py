@@ -1,6 +1,5 @@
 """A launchd agent in the user's graphical session."""
 
-import contextlib
 import os
 import sys
 import time
@@ -10,6 +9,7 @@ from pathlib import Path
 from loopcron.entry import Entry
 from loopcron.errors import LoopcronError
 from loopcron.state.home import StateDir
+from loopcron.util.log import ignoring
 from loopcron.util.times import machine_zone
 from loopcron_backends import _control
 
@@ -18,21 +18,22 @@ EXIT_TIMEOUT = 20
 _IN_PROGRESS = 36
 _BOOTSTRAP_TRIES = 4
 _PROTECTED = ("Desktop", "Documents", "Downloads", "Library/Mobile Documents", "Library/CloudStorage", "/Volumes")
+_DOMAIN = "gui/"
+if sys.platform != "win32":
+    _DOMAIN += str(os.getuid())
 
 
-class Backend:
-    def __init__(self, program: str = "") -> None:
-        self.program = _control.locate("launchctl", program, "Use macOS")
-        self._folder = Path.home() / "Library/LaunchAgents"
-        self._domain = "gui/"
-        if sys.platform != "win32":
-            self._domain += str(os.getuid())
+class Backend(_control.FileBackend):
+    COMMAND = ("launchctl",)
+    IF_MISSING = "Use macOS"
+    FOLDER = "Library/LaunchAgents"
+    PATTERN = "loopcron.*.plist"
 
     def clock(self, zone: tzinfo) -> tzinfo:
         return machine_zone()
 
     def render(self, entry: Entry) -> str:
-        """It holds no more of the schedule than the wakes, since any change to it means ending a running firing."""
+        """The plist holds only the wake minutes of the schedule, because any change to it ends a running firing."""
         import plistlib
 
         _control.refuse_paths(entry, "launchd")
@@ -48,108 +49,84 @@ class Backend:
         return plistlib.dumps(agent, sort_keys=False).decode()
 
     def install(self, entry: Entry) -> None:
+        path = self._plist(entry.id)
         plist = self.render(entry).encode()
-        self._require_session()
-        # `disable` outlives the plist, and a reboot.
-        _control.must(self.program, "enable", self._target(entry.id))
-        before = _control.read(self._path(entry.id))
-        if before == plist and self._loaded(entry.id):
-            return
-        try:
-            self._swap(entry.id, plist)
-        except BaseException:
-            with contextlib.suppress(LoopcronError, OSError):
-                _control.write(self._path(entry.id), before)
-                self._swap(entry.id, before)
-            raise
+        self.require_manager()
+        self.must("enable", _target(entry.id))  # `disable` outlives the plist, and a reboot
+        if _control.read(path) != plist or not self._loaded(entry.id):
+            self.load_or_roll_back(entry.id, {path: plist})
 
-    def remove(self, id: str) -> None:
-        """A job that boots itself out dies in that call, so nothing may come after it."""
-        self._path(id).unlink(missing_ok=True)
-        self._boot_out(id)
-
-    def installed(self, home: Path) -> set[str]:
-        paths = self._folder.glob(f"{_label('*')}.plist")
-        ids = {path.stem.rpartition(".")[2] for path in paths if _arguments(path)[-2:] == ["--home", str(home)]}
-        loaded = set(filter(self._loaded, ids))
-        if loaded != ids:
-            self._require_session()
-        return loaded
-
-    def warnings(self, entry: Entry) -> list[str]:
-        found = _privacy_warnings(entry)
-        try:
-            self._require_session()
-        except LoopcronError as problem:
-            found.append(str(problem))
-        return found
-
-    def _swap(self, id: str, plist: bytes | None) -> None:
+    def load(self, id: str, contents: dict[Path, bytes]) -> None:
         """The old job goes before the file changes, so that a loaded job is always the one that its file describes."""
         self._boot_out(id)
         limit = time.monotonic() + EXIT_TIMEOUT + 10
         while self._loaded(id):
             if time.monotonic() > limit:
-                raise LoopcronError(f"launchd has not let go of {self._target(id)}. Try again in a minute.")
+                raise LoopcronError(f"launchd has not let go of {_target(id)}. Try again in a minute.")
             time.sleep(0.05)
-        _control.write(self._path(id), plist)
-        if plist is None:
-            return
+        _control.write(contents)
         # For a moment after the old job has gone from `print`, `bootstrap` can still fail with error 5.
         for attempt in range(_BOOTSTRAP_TRIES):
             time.sleep(attempt * 0.25)
-            reply = _control.call(self.program, "bootstrap", self._domain, str(self._path(id)))
+            reply = self.call("bootstrap", _DOMAIN, str(self._plist(id)))
             if reply.returncode == 0:
                 return
         raise _control.failure(reply, "See that System Settings > General > Login Items allows Python's items.")
 
+    def remove(self, id: str) -> None:
+        """A job that boots itself out dies in that call, so nothing may come after it."""
+        self._plist(id).unlink(missing_ok=True)
+        self._boot_out(id)
+
+    def belongs_to(self, home: Path, path: Path) -> bool:
+        import plistlib
+        from xml.parsers.expat import ExpatError
+
+        with ignoring(OSError, ValueError, LookupError, TypeError, ExpatError):  # launchd could not load it either
+            return list(plistlib.loads(path.read_bytes())["ProgramArguments"])[-2:] == ["--home", str(home)]
+        return False
+
+    def active(self, id: str) -> bool:
+        if self._loaded(id):
+            return True
+        self.require_manager()
+        return False
+
+    def warnings(self, entry: Entry) -> list[str]:
+        return _privacy_warnings(entry) + super().warnings(entry)
+
+    def require_manager(self) -> None:
+        fix = "launchd runs agents only while you are logged in at the screen. Otherwise use --backend crontab."
+        self.must("print", _DOMAIN, fix=fix)
+
     def _boot_out(self, id: str) -> None:
         """Returns before the job is gone."""
-        reply = _control.call(self.program, "bootout", self._target(id))
-        if reply.returncode not in (0, _IN_PROGRESS):
-            self._require_session()
-            if self._loaded(id):
-                raise _control.failure(reply)
+        reply = self.call("bootout", _target(id))
+        if reply.returncode not in (0, _IN_PROGRESS) and self.active(id):
+            raise _control.failure(reply)
 
     def _loaded(self, id: str) -> bool:
         """Apple declares the text of `print` unstable, so only its exit status counts."""
-        return _control.call(self.program, "print", self._target(id)).returncode == 0
+        return self.call("print", _target(id)).returncode == 0
 
-    def _require_session(self) -> None:
-        if (reply := _control.call(self.program, "print", self._domain)).returncode:
-            raise _control.failure(
-                reply,
-                "launchd runs agents only while you are logged in at the screen. Otherwise use --backend crontab.",
-            )
+    def _plist(self, id: str) -> Path:
+        return self.path(f"{_label(id)}.plist")
 
-    def _target(self, id: str) -> str:
-        return f"{self._domain}/{_label(id)}"
 
-    def _path(self, id: str) -> Path:
-        return self._folder / f"{_label(id)}.plist"
+def _target(id: str) -> str:
+    return f"{_DOMAIN}/{_label(id)}"
 
 
 def _label(id: str) -> str:
     return f"loopcron.{id}"
 
 
-def _arguments(path: Path) -> list[str]:
-    """Empty for a file that launchd could not load either."""
-    import plistlib
-    from xml.parsers.expat import ExpatError
-
-    try:
-        return list(plistlib.loads(path.read_bytes())["ProgramArguments"])
-    except (OSError, ValueError, LookupError, TypeError, ExpatError):
-        return []
-
-
 def _privacy_warnings(entry: Entry) -> list[str]:
-    """What Terminal was allowed to read, a program that launchd starts is not."""
+    """A program that launchd starts does not have the access to folders that Terminal was given."""
     from loopcron import config
 
     used = [entry.loop, entry.command[0], entry.command[-1]]
-    with contextlib.suppress(LoopcronError):  # `add --goal` has not written the file yet
+    with ignoring(LoopcronError):  # `add --goal` has not written the file yet
         used.append(str(config.load(Path(entry.loop)).workspace))
     names = tuple(f"{name}/".casefold() for name in (*used, *map(os.path.realpath, used)))
     folders = (Path.home() / name for name in _PROTECTED)

@@ -3,7 +3,6 @@
 import os
 import re
 import subprocess
-from datetime import UTC, tzinfo
 from pathlib import Path
 
 from loopcron.entry import Entry
@@ -56,13 +55,9 @@ _TRIGGER = """\
 """
 
 
-class Backend:
-    def __init__(self, program: str = "") -> None:
-        self.program = _control.locate("schtasks", program, "Use Windows")
-
-    def clock(self, zone: tzinfo) -> tzinfo:
-        """So that neither daylight saving nor travel moves a wake."""
-        return UTC
+class Backend(_control.LocalBackend):
+    COMMAND = ("schtasks",)
+    IF_MISSING = "Use Windows"
 
     def render(self, entry: Entry) -> str:
         from html import escape
@@ -72,7 +67,8 @@ class Backend:
         for path in (python, *entry.command[1:]):
             if path.count("%") > 1:
                 raise _control.unfit("Task Scheduler", path, "it would read %...% as a variable")
-        if len(command := f'"{python}"') > LONGEST_COMMAND:
+        command = f'"{python}"'
+        if len(command) > LONGEST_COMMAND:
             raise _control.unfit("Task Scheduler", python, f"it takes only {LONGEST_COMMAND - 2} characters")
         return _TASK.format(
             source=_source(Path(entry.command[-1])),
@@ -89,10 +85,10 @@ class Backend:
         with tempfile.TemporaryDirectory(prefix="loopcron-") as folder:
             file = Path(folder, "task.xml")
             file.write_bytes(f"\ufeff{self.render(entry)}".encode("utf-16-le"))
-            _control.must(self.program, "/Create", "/F", "/TN", _task(entry.id), "/XML", str(file))
+            self.must("/Create", "/F", "/TN", _task(entry.id), "/XML", str(file))
 
     def remove(self, id: str) -> None:
-        reply = _control.call(self.program, "/Delete", "/F", "/TN", _task(id))
+        reply = self.call("/Delete", "/F", "/TN", _task(id))
         # "No such task" and "access denied" differ only in their words.
         if reply.returncode and id in self._ids():
             raise _control.failure(reply)
@@ -112,7 +108,7 @@ class Backend:
 
     def _ask(self, *query: str) -> str:
         """The ASCII in the answer, which comes in the console's code page or in UTF-16, whatever it declares."""
-        return _control.must(self.program, "/Query", *query).stdout.replace(b"\0", b"").decode("ascii", "ignore")
+        return self.must("/Query", *query).stdout.replace(b"\0", b"").decode("ascii", "ignore")
 
 
 def repetitions(minutes: list[int]) -> list[tuple[int, int]]:
@@ -120,10 +116,12 @@ def repetitions(minutes: list[int]) -> list[tuple[int, int]]:
 
     Steps divide 30, so minutes half an hour apart share a trigger, and a task needs at most 30 of the 48 allowed.
     """
-    left, found = set(minutes), []
+    left = set(minutes)
+    found = []
     for step in (1, 2, 3, 5, 6, 10, 15, 30, 60):
         for first in range(step):
-            if left >= (series := set(range(first, 60, step))):
+            series = set(range(first, 60, step))
+            if series <= left:
                 left -= series
                 found.append((first, step))
     return found

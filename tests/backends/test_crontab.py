@@ -1,11 +1,16 @@
 """Other people's lines survive, byte for byte."""
 
+import os
 import subprocess
+import sys
+from pathlib import Path
 
+import crontab as library
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from loopcron.entry import Entry
 from loopcron.errors import LoopcronError
 from loopcron.scheduler import removal
 from loopcron_backends import crontab
@@ -84,6 +89,58 @@ def test_every_older_line_goes_and_the_new_one_takes_the_place_of_the_first(abov
     assert crontab.splice(table, "abc", None) == above + between + last
     assert crontab.splice(table, "abc", NEW) == above + NEW + b"\n" + between + last
     assert crontab.splice(table, "other", None) == table
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        *((b"0 * * * *", times) for times in (b"*/60 * * * *", b"0 22-2 * * 5#2", b"@hourly", b"-0\t*\t*\t*\t*")),
+        (b"python", b"nice python"),
+        (b" # ", b" # mine # "),
+    ],
+)
+def test_a_line_that_the_user_edited_is_still_listed_and_removed(world, edit, caplog):
+    world.crontab.write_bytes(OURS.replace(*edit) + b"\n")
+    assert crontab.Backend().installed(Path("/h")) == {"abc"}
+    crontab.Backend().remove("abc")
+    assert (world.table, caplog.text) == (b"", "")
+
+
+def entry_at(wakes, home="/h"):
+    command = ["python", "run", "--entry", "abc", "--home", home]
+    return Entry("abc", "/daily.toml", "@daily", "UTC", "crontab", "forever", 0, command, wakes)
+
+
+@pytest.mark.parametrize(
+    ("wakes", "field"),
+    [([0], "0"), ([5, 35], "5,35"), ([0, 30], "*/30"), ([*range(0, 60, 7)], "*/7"), ([*range(60)], "*")],
+)
+def test_a_line_has_five_fields_and_its_marker_on_every_system(world, monkeypatch, wakes, field):
+    monkeypatch.setattr(library, "SYSTEMV", True)
+    line = crontab.Backend().render(entry_at(wakes))
+    assert line == f"{field} * * * * python run --entry abc --home /h # loopcron:abc daily: @daily UTC"
+    assert list(library.CronTab(tab=line)[0].minute) == wakes
+
+
+@pytest.mark.parametrize("home", ["/%", "/5% #1 ", '/it\'s "a" $b', "/@daily", "/caf\udce9", "/a\u2028b\x85\xa0"])
+def test_any_path_reaches_the_shell_and_is_found_again(world, home):
+    backend = crontab.Backend()
+    backend.install(entry_at([0], home))
+    arguments = world.table.split(b"python", 1)[1]
+    assert subprocess.check_output(b"printf '%s\\n'" + arguments, shell=True).endswith(os.fsencode(f"\n{home}\n"))
+    assert (backend.installed(Path(home)), backend.installed(Path("/other"))) == ({"abc"}, set())
+    backend.remove("abc")
+    assert world.table == b""
+
+
+@pytest.mark.parametrize("command", ["list", "status", "run"])
+def test_only_adding_and_removing_import_the_library(world, command):
+    world.chore("true")
+    entry = world.add("@yearly")
+    arguments = entry.command[4:] if command == "run" else [command]
+    argv = [sys.executable, "-X", "importtime", "-m", "loopcron", *arguments]
+    done = subprocess.run(argv, env=world.env, cwd=world.project, capture_output=True, text=True, check=True)
+    assert "crontab" not in {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
 
 
 def test_a_line_says_which_loop_it_is_for(world):
