@@ -6,24 +6,23 @@ Taking out too much does harm as well: an agent that is shown `[secret:.env]` fo
 import json
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from loopcron.loop import LoopConfig
 from loopcron.redact import inline
-from loopcron.redact.shapes import looks_secret
+from loopcron.redact.shapes import looks_secret, url_passwords
 from loopcron.sandbox.visible import PASSED
 from loopcron.util.text import printable
 
 MARK = "[secret:"
 MODEL_KEYS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
 
-_A_PLACE = r"(?:PATH|_HOME|_MODULE|_TOOLCHAIN)$"
-"""Variables that tell a tool where to look, with values that the project's own files spell out."""
+_A_PLACE = ("PATH", "_HOME", "_MODULE", "_TOOLCHAIN")
+"""Endings of variables that tell a tool where to look, with values that the project's own files spell out."""
 _ASSIGNMENT = r"""[\s#]*(?:export\s+|-\s+)?["']?([\w.-]+)["']?\s*[=:]\s*(?:"([^"]*)"|'([^']*)'|(.*?)(?:\s+#.*)?$)"""
 _JSON_PAIR = r'"([\w.-]+)"\s*:\s*"([^"]+)"'
-_URL_PASSWORD = r"://(?:[^/\s:@]*:)?([^/\s@]{6,})@"
 _RANDOM = r"(?<![A-Za-z0-9])(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z0-9]{10}"
-_TEMPLATE = r"\.(?:example|sample|template|dist|defaults)$"
+_TEMPLATE = (".example", ".sample", ".template", ".dist", ".defaults")
 _COMMONPLACE = frozenset(
     (
         *("password", "passwd", "secret", "changeme", "example", "default", "testing", "development", "production"),
@@ -37,14 +36,15 @@ _LONG = 12
 _PIECE = 20
 _MAX_FILE = 200_000
 _MOST_VALUES = 50_000
+_MAX_STRICT_FILE = 1_000_000
+_SHORTEST_STRICT_FILE = 4
+_SHORTEST_LINE = 8
 
 
 def private_variables(loop: LoopConfig) -> list[str]:
     """Those that loopcron itself uses for this loop. No command gets one unless the loop's `env` names it."""
-    return [
-        *_model_keys(loop),
-        *(name for name in (*loop.notify.variables, *loop.server_variables) if name not in PASSED),
-    ]
+    named = (*loop.notify.variables, *loop.server_variables)
+    return [*_model_keys(loop), *(name for name in named if name not in PASSED)]
 
 
 def _model_keys(loop: LoopConfig) -> list[str]:
@@ -57,46 +57,65 @@ class Redactor:
     def __init__(self, caught: Callable[[str], None] = lambda name: None, *, values_only: bool = False) -> None:
         """With `values_only`, a setting's whole line is no secret; only its value may be."""
         self._values_only = values_only
-        self._names: dict[str, str] = {}
+        self._labels: dict[str, list[str]] = {}
+        """For each secret, every source that holds it. Its marker names the first."""
+        self._markers: set[str] = set()
         self._by_start: dict[str, list[str]] = {}
+        self._within_words: set[str] = set()
+        """Short secrets that count even as a part of a longer word."""
         self._caught = caught
         self._reported: set[str] = set()
 
     def __call__(self, text: str, *, report: bool = True) -> str:
         text = self._replace(text, report)
-        if self._names and not text.replace("\n", "").replace("\t", "").isprintable():
+        if self._labels and not text.replace("\n", "").replace("\t", "").isprintable():
             # Colour codes in the middle of a secret would hide it here, and be dropped on the way to a terminal.
             plain = printable(text)
-            if (clean := self._replace(plain, report)) != plain:
+            clean = self._replace(plain, report)
+            if clean != plain:
                 return clean
         return text
 
     def markers_in(self, text: str) -> list[str]:
         """Those that stand for a known secret."""
-        return [mark for mark in self._markers() if mark in text] if MARK in text else []
+        return sorted(marker for marker in self._markers if marker in text) if MARK in text else []
 
-    def _markers(self) -> list[str]:
-        return [f"{MARK}{name}]" for name in sorted({*self._names.values()})]
+    def sources_in(self, text: str) -> list[str]:
+        """The label of every source whose secret is in `text`."""
+        found = {value for form in {text, printable(text)} for _, value in self._find(form)}
+        return sorted({label for value in found for label in self._labels[value]})
+
+    def _find(self, text: str) -> list[tuple[int, str]]:
+        """Each secret with its offset. One that is only a part of a marker does not count."""
+        candidates: Iterable[str] = self._labels
+        if len(self._labels) > 200:  # then one pass over the text beats one search for each secret
+            starts = {text[at : at + _SHORTEST] for at in range(len(text))} & self._by_start.keys()
+            candidates = self._within_words.union(*(self._by_start[start] for start in starts))
+        present = [value for value in candidates if value in text]
+        if not present:
+            return []
+        found = [(at, value) for value in present for at in _offsets(value, text) if self._counts(value, text, at)]
+        marked = {at + i for mark in self.markers_in(text) for at in _offsets(mark, text) for i in range(len(mark))}
+        return [(at, value) for at, value in found if at not in marked or at + len(value) - 1 not in marked]
+
+    def _counts(self, value: str, text: str, at: int) -> bool:
+        end = at + len(value)
+        in_word = text[at - 1 : at].isalnum() or text[end : end + 1].isalnum()
+        return len(value) >= _LONG or value in self._within_words or not in_word
 
     def _replace(self, text: str, report: bool) -> str:
-        candidates: Iterable[str] = self._names
-        if len(self._names) > 200:  # then one pass over the text beats one search for each secret
-            starts = {text[at : at + _SHORTEST] for at in range(len(text))} & self._by_start.keys()
-            candidates = [value for start in starts for value in self._by_start[start]]
-        found = sorted((value for value in candidates if value in text), key=lambda value: (-len(value), value))
-        if not found:
-            return text
-        words = (re.escape(v) if len(v) >= _LONG else rf"(?<![^\W_]){re.escape(v)}(?![^\W_])" for v in found)
-        marks = map(re.escape, self._markers())
-        return re.sub("|".join((*marks, *words)), lambda match: self._mark(match, report), text)
-
-    def _mark(self, match: re.Match[str], report: bool) -> str:
-        if (name := self._names.get(match[0])) is None:
-            return match[0]
-        if report and name not in self._reported:
-            self._reported.add(name)
-            self._caught(name)
-        return f"{MARK}{name}]"
+        """Secrets that overlap become one marker."""
+        kept: list[str] = []
+        done = 0
+        for at, value in sorted(self._find(text), key=lambda found: (found[0], -len(found[1]))):
+            if at >= done:
+                label = self._labels[value][0]
+                kept += [text[done:at], f"{MARK}{label}]"]
+                if report and label not in self._reported:
+                    self._reported.add(label)
+                    self._caught(label)
+            done = max(done, at + len(value))
+        return "".join([*kept, text[done:]])
 
     @classmethod
     def for_loop(cls, loop: LoopConfig, environ: Mapping[str, str], *, values_only: bool = False) -> "Redactor":
@@ -109,8 +128,7 @@ class Redactor:
         """The secrets in its variables, in its addresses, and in its own text."""
         servers = [name for name in loop.server_variables if name not in PASSED]
         self.learn_variables(environ, (*loop.env, *_model_keys(loop), *servers))
-        self.learn_values(inline.of(loop))
-        self.learn_values(inline.recognised(loop))
+        self.learn_values(inline.of(loop, by_shape=True))
         sent = [name for server in loop.servers if server.url for name in server.variables]
         for name in (*loop.notify.variables, *sent):
             if name not in PASSED:
@@ -123,20 +141,47 @@ class Redactor:
         """Variables with a secret's name, the long values among those that the loop names, and passwords in any."""
         named = set(named)
         for name, value in sorted(environ.items()):
-            if looks_secret(name) or (name in named and len(value) >= _LONG and not re.search(_A_PLACE, name)):
+            if looks_secret(name) or (name in named and len(value) >= _LONG and not name.endswith(_A_PLACE)):
                 self._learn_value(name, value)
             self._learn_passwords(name, value)
 
     def learn_values(self, labelled: Iterable[tuple[str, str]]) -> None:
+        """Values that were found within text, where a sentence's last mark may have been taken for a part of one."""
         for label, value in labelled:
             self._learn_value(label, value)
+            self._learn_value(label, value.rstrip(".!*"))
+            # One that is too short to look for alone is still found in an address, unless it is a word such as `test`.
+            if len(value) < _SHORTEST and not value.isalpha():
+                self._store(label, f":{value}@", within_words=True)
 
     def learn_file(self, path: str, label: str) -> None:
-        """Its telling lines, and the values in them. A template holds placeholders, unless someone slipped."""
-        if len(self._names) > _MOST_VALUES:
-            return
-        lines = [line.strip() for line in _head(path).splitlines()]
-        template = re.search(_TEMPLATE, label)
+        if len(self._labels) <= _MOST_VALUES:
+            self._learn_text(_head(path), label)
+
+    def learn_file_strictly(self, path: str, label: str) -> str | None:
+        """Also its whole text and all but its shortest lines, however ordinary. Returns why not, if it cannot."""
+        try:
+            with open(path, "rb") as file:
+                data = file.read(_MAX_STRICT_FILE + 1)
+        except OSError as problem:
+            return f"cannot be read ({problem.strerror})"
+        text = data.decode("utf-8-sig", "replace").strip()
+        if len(data) > _MAX_STRICT_FILE:
+            return f"is larger than {_MAX_STRICT_FILE:,} bytes"
+        if "\0" in text or "\ufffd" in text:
+            return "is not UTF-8 text"
+        if len(text) < _SHORTEST_STRICT_FILE:
+            return "is too short to tell from other text" if text else None
+        lines = (line for line in map(str.strip, text.splitlines()) if len(line) >= _SHORTEST_LINE)
+        for piece in (text, text.replace("\r\n", "\n"), *lines):
+            self._store(label, piece, within_words=True)
+        self._learn_text(text[:_MAX_FILE], label)
+        return None
+
+    def _learn_text(self, text: str, label: str) -> None:
+        """A file's distinctive lines, and the values in them. A template holds placeholders, unless someone slipped."""
+        lines = [line.strip() for line in text.splitlines()]
+        template = label.endswith(_TEMPLATE)
         for line in lines:
             setting = _setting(line)
             for name, value in (*re.findall(_JSON_PAIR, line), *([setting] if setting else [])):
@@ -149,8 +194,10 @@ class Redactor:
             if setting and (self._values_only or _is_everyday(*setting)):
                 continue
             # A short line of a longer file, such as `return result`, is as likely to be found anywhere else.
-            alone = len(lines) <= 3 and not setting
-            if len(line) >= (_SHORTEST + 2 if alone else _PIECE if " " in line else _LONG):
+            shortest = _PIECE if " " in line else _LONG
+            if len(lines) <= 3 and not setting:
+                shortest = _SHORTEST_LINE
+            if len(line) >= shortest:
                 self._add(label, line)
 
     def learn_urls(self, path: str, label: str) -> None:
@@ -175,22 +222,40 @@ class Redactor:
         self._add(label, value)
         self._add(label, json.dumps(value)[1:-1])
         self._add(label, re.sub(r"[^\w.~-]", lambda odd: f"%{ord(odd[0]):02X}", value))
-        for line in value.replace("\\n", "\n").splitlines():
-            if len(line := line.strip()) >= _LONG:
+        for line in map(str.strip, value.replace("\\n", "\n").splitlines()):
+            if len(line) >= _LONG:
                 self._add(label, line)
         # A page, a search or `cut` may show only part of a long one.
-        for at in range(0, len(value) - _PIECE + 1 if len(value) >= 2 * _PIECE else 0, _PIECE // 2):
-            if re.search(_RANDOM, piece := value[at : at + _PIECE]):
-                self._add(label, piece)
+        if len(value) >= 2 * _PIECE:
+            for at in range(0, len(value) - _PIECE + 1, _PIECE // 2):
+                piece = value[at : at + _PIECE]
+                if re.search(_RANDOM, piece):
+                    self._add(label, piece)
 
     def _learn_passwords(self, label: str, text: str) -> None:
-        for password in re.findall(_URL_PASSWORD, text) if "@" in text else ():
-            self._add(label, password)
+        for leak in url_passwords(text, expanded=True):
+            self._add(label, leak.value)
 
     def _add(self, label: str, value: str) -> None:
-        if len(value) >= _SHORTEST and value not in self._names and value.lower() not in _COMMONPLACE:
-            self._names[value] = label
+        if len(value) >= _SHORTEST and value.lower() not in _COMMONPLACE:
+            self._store(label, value)
+
+    def _store(self, label: str, value: str, *, within_words: bool = False) -> None:
+        labels = self._labels.setdefault(value, [])
+        if not labels:
+            self._markers.add(f"{MARK}{label}]")
             self._by_start.setdefault(value[:_SHORTEST], []).append(value)
+        if label not in labels:
+            labels.append(label)
+        if within_words and len(value) < _LONG:
+            self._within_words.add(value)
+
+
+def _offsets(part: str, text: str) -> Iterator[int]:
+    at = text.find(part)
+    while at >= 0:
+        yield at
+        at = text.find(part, at + len(part))
 
 
 def _setting(line: str) -> tuple[str, str] | None:

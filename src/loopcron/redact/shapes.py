@@ -1,4 +1,7 @@
-"""Secrets in a text, known by their shape or by the name that they stand under."""
+"""Secrets in a text, known by their shape or by the name that they stand under.
+
+A replayed verdict runs this, and compiling a pattern is slow, so each is tried only on text that may match it.
+"""
 
 import re
 from collections.abc import Iterator
@@ -6,7 +9,7 @@ from typing import NamedTuple
 
 _SECRET_NAME = (
     r"keys?(?![a-z])|token(?!iz)|secret|passw|passphrase|credential|webhook|custom_headers"
-    r"|[_.-](?:pass|pwd?|pat|pin|dsn|auth|salt|cookie)(?:[_.-]|$)"
+    r"|(?<![a-z0-9])(?:pass|pwd?|pat|pin|dsn|auth|salt|cookie)(?![a-z0-9])"
 )
 _ABOUT_A_SECRET = (
     *("file", "path", "dir", "name", "type", "mode", "limit", "ttl", "sock", "model", "backend", "header", "provider"),
@@ -14,28 +17,33 @@ _ABOUT_A_SECRET = (
     *("domain", "host", "port", "region", "issuer"),
 )
 """Endings of names such as TOKEN_FILE, whose value is no secret itself."""
-_SHAPES = {  # for each kind: text that any match holds, which saves compiling its pattern, and the pattern
-    "an API key": (
-        ("sk-", "k_live_", "k_test_", "AIza", "hf_"),
-        r"\b(?:sk-(?=[\w-]{0,60}\d)[\w-]{20,}|[sr]k_(?:live|test)_\w{16,}|AIza[\w-]{35}|hf_[A-Za-z0-9]{30,})",
+_SHAPES = (  # the kind, texts of which any match holds one, and the pattern
+    ("an API key", ("sk-",), r"\bsk-(?=[\w-]{0,60}\d)[\w-]{20,}"),
+    (
+        "an API key",
+        ("k_live_", "k_test_", "AIza", "hf_"),
+        r"\b(?:[sr]k_(?:live|test)_\w{16,}|AIza[\w-]{35}|hf_[A-Za-z0-9]{30,})",
     ),
-    "an access token": (
-        ("ghp_", "gho_", "ghu_", "ghs_", "ghr_", "_pat_", "glpat-", "xox", "npm_", "pypi-", "eyJ"),
+    (
+        "an access token",
+        ("ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_", "glpat-", "xox", "npm_", "pypi-AgE", ".eyJ"),
         r"\b(?:gh[pousr]_[A-Za-z0-9]{20,}|github_pat_\w{20,}|glpat-[\w-]{20,}|xox[abeprs]-[\w-]{10,}"
         r"|npm_[A-Za-z0-9]{30,}|pypi-AgE[\w-]{30,}|eyJ[\w-]{10,300}\.eyJ[\w-]{10,}\.[\w-]+)",
     ),
-    "an AWS key": (("AKIA", "ASIA"), r"\b(?:AKIA|ASIA)[A-Z0-9]{16}\b"),
-    "a private key": (("PRIVATE KEY",), r"(?s)-----BEGIN [A-Z ]{0,20}PRIVATE KEY.*?(?:-----END [A-Z ]*-----|\Z)"),
-    "a password in an address": (("@",), r"://[^/\s:@]{0,200}:([^/\s@$]{4,200})@"),
-    "a token in a header": (("Bearer ", "Basic "), r"\b(?:Bearer|Basic) ((?=[\w.~+/=-]{0,200}\d)[\w.~+/=-]{12,})"),
-    "a token in an address": (
-        ("://", ".com/"),
+    ("an AWS key", ("AKIA", "ASIA"), r"\b(?:AKIA|ASIA)[A-Z0-9]{16}\b"),
+    ("a private key", ("PRIVATE KEY",), r"(?s)-----BEGIN [A-Z ]{0,20}PRIVATE KEY.*?(?:-----END [A-Z ]*-----|\Z)"),
+    ("a token in a header", ("Bearer ", "Basic "), r"\b(?:Bearer|Basic) ((?=[\w.~+/=-]{0,200}\d)[\w.~+/=-]{12,})"),
+    (
+        "a token in an address",
+        ("slack", "discord", "tgram://", "pover://", "pbul://", "msteams://"),
         r"(?:hooks\.slack\.com/services/|discord(?:app)?\.com/api/webhooks/"
         r"|\b(?:slack|discord|tgram|pover|pbul|msteams)://)([\w/:@-]{20,})",
     ),
-}
-_NAMED = r"""(?<![\w-])([\w-]{3,60})\\?["']?(?: ?[=:] ?| is | )\\?["']?(?=([\w.~+/=!@#%^&*-]{8,200}))"""
+)
+_URL_LOGIN = r"://([^/\s:@]*:)?([^/\s@]+)@"
+_NAMED = r"""(?<![\w-])([\w-]{2,60})\\?["']?( ?[=:] *| is | +)\\?["']?(?=([\w.~+/=!@#%^&*-]{8,1000}))"""
 _STAND_IN = r"(?i)x{4}|your[_-]|^[<{\[]|^(?:pass(?:word)?|secret|token|changeme)$"
+_SHORTEST_PASSWORD = 4
 
 
 class Leak(NamedTuple):
@@ -52,22 +60,57 @@ def looks_secret(name: str) -> bool:
     return not counts and not any(words.endswith(f"_{ending}") for ending in _ABOUT_A_SECRET)
 
 
+def names_credential(name: str) -> bool:
+    """For the name of a header or an option."""
+    return name.lower().endswith("authorization") or looks_secret(name.replace("-", "_"))
+
+
 def leaks(text: str) -> Iterator[Leak]:
-    for what, (signs, shape) in _SHAPES.items():
-        for match in re.finditer(shape, text) if any(sign in text for sign in signs) else ():
-            value = match[match.lastindex or 0]
-            if what == "a private key" or not re.search(_STAND_IN, value):
-                yield Leak(match.start(), what, value)
-    may_hold_one = re.search(r"\d", text) and any(separator in text for separator in " =:")
-    for match in re.finditer(_NAMED, text) if may_hold_one else ():
-        name, value = match[1], match[2]
-        assigned = name.startswith("--") or re.search("[=:]", match[0]) or " is " in match[0]
-        mixed = re.search(r"\d", value) and re.search("[A-Za-z]", value)
-        a_name = re.search(r"^\.{0,2}/|\.[a-z]{2,4}\.?$", value) or name.lower().endswith("env")
-        a_name = a_name or (name.lower() in ("key", "keys") and len(value) < 16)
-        real = mixed and not a_name and not re.search(_STAND_IN, value)
-        if assigned and real and looks_secret(name.replace("-", "_")):
+    """What is secret wherever it is written. A placeholder is not."""
+    found = [
+        Leak(match.start(), what, match[match.lastindex or 0])
+        for what, signs, shape in _SHAPES
+        if any(sign in text for sign in signs)
+        for match in re.finditer(shape, text)
+    ]
+    found += [leak for leak in url_passwords(text) if len(leak.value) >= _SHORTEST_PASSWORD]
+    found += named_values(text)
+    return (leak for leak in found if leak.what == "a private key" or not re.search(_STAND_IN, leak.value))
+
+
+def url_passwords(text: str, *, expanded: bool = False) -> Iterator[Leak]:
+    """In `expanded` text, such as a variable's value, $ starts no variable and a lone user name may be a token."""
+    for match in re.finditer(_URL_LOGIN, text) if "@" in text and "://" in text else ():
+        user, password = match.groups()
+        if expanded or (user and "$" not in password):
+            yield Leak(match.start(), "a password in an address", password)
+
+
+def named_values(text: str, *, in_command: bool = False) -> Iterator[Leak]:
+    """As in `api_key = VALUE` or `--token VALUE`. In prose, less counts than in a command or an address."""
+    lower = text.lower()
+    has_name = re.search(_SECRET_NAME, lower) or "authorization" in lower
+    if not has_name or not any(digit in text for digit in "0123456789"):
+        return
+    if in_command:
+        text = re.sub(r"(?<=:) *(?:Bearer|Basic|token) ", " ", text)
+    for match in re.finditer(_NAMED, text):
+        name, separator, value = match.groups()
+        assigned = name.startswith("--") or not separator.isspace()
+        if not assigned or not names_credential(name):
+            continue
+        if in_command:
+            value = re.split("[!@#%^&*]", value)[0]  # as where the next parameter of an address starts
+        is_file = re.search(r"^\.{0,2}/|\.[a-z]{2,4}\.?$", value)
+        if len(value) >= 8 and re.search(r"\d", value) and not is_file and (in_command or _in_prose(name, value)):
             yield Leak(match.start(), f"the value of {name}", value)
+
+
+def _in_prose(name: str, value: str) -> bool:
+    """A number, the name of a variable, a short `key` and an authorization are seldom secrets there."""
+    name = name.lower()
+    ordinary = name.endswith(("env", "authorization")) or (name in ("key", "keys") and len(value) < 16)
+    return not ordinary and bool(re.search("[A-Za-z]", value))
 
 
 def secret_in(text: str) -> str | None:
