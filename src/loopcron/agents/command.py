@@ -8,12 +8,13 @@ import sys
 
 from loopcron.agents import Handoff, prompts
 from loopcron.agents.verdict import verdict_from
-from loopcron.errors import TRY_LATER, Blocked, Deferred, LoopcronError
+from loopcron.errors import Blocked, LoopcronError
 from loopcron.events import Verdict
 from loopcron.loop import Role, shown
 from loopcron.outcomes import Cutoff
+from loopcron.runtime.commands import CommandRunner, Finished
 from loopcron.runtime.context import RoundContext
-from loopcron.sandbox.process import ProcessResult
+from loopcron.sandbox.choice import NoSandbox
 from loopcron.util.text import one_line
 from loopcron.util.times import duration
 from loopcron.workspace import scripts
@@ -36,17 +37,18 @@ class CommandAgent:
     metered = False
 
     def __init__(self, role: Role, context: RoundContext) -> None:
-        self._role, self._context = role, context
+        self._role = role
+        self._context = context
         self._name = f"`{one_line(shown(role.command), 80)}`"
 
     def ready(self) -> None:
-        context, command = self._context, self._role.command
+        command = self._role.command
         first = command[0] if isinstance(command, tuple) else _first_program(command)
         if first:
-            program = str(context.loop.workspace / first) if os.path.dirname(first) else first
-            if not shutil.which(program, path=context.run.environ.get("PATH")):
+            program = str(self._context.loop.workspace / first) if os.path.dirname(first) else first
+            if not shutil.which(program, path=self._context.run.environ.get("PATH")):
                 fix = "Make it executable (chmod +x)" if os.path.isfile(program) else "Install it, or correct the name"
-                raise Blocked(f"The program {first} cannot be run. {fix}.")
+                raise Blocked(f"The program {first} cannot be run.", f"{fix}.")
 
     def judging_cost(self) -> float:
         return 0.0
@@ -54,10 +56,8 @@ class CommandAgent:
     def work(self, prompt: str) -> Handoff:
         reviews = any(self._role in stage.reviewers for stage in self._context.loop.stages)
         result = self._run("reviewer" if reviews else "worker", prompt)
-        timeout = duration(self._context.loop.limits.timeout)
-        return Handoff(
-            result.out, Cutoff(f"it ran out of time ({timeout})", "timeout") if result.code is None else None
-        )
+        cut = Cutoff(f"it ran out of time ({duration(result.timeout)})", "timeout")
+        return Handoff(result.out, cut if result.code is None else None)
 
     def judge(self, prompt: str) -> Verdict:
         self._context.before_spending()
@@ -73,20 +73,16 @@ class CommandAgent:
                 cause="agent",
             ) from None
 
-    def _run(self, who: str, prompt: str) -> ProcessResult:
+    def _run(self, who: str, prompt: str) -> Finished:
         context, role = self._context, self._role
-        box = context.box(role.permissions, as_user=role.as_user)
-        if box is None:
-            raise Blocked(f"{context.run.sandboxes.explain()}, or drop `permissions` so that {self._name} runs as you.")
-        with box:
-            stdin = context.redact(prompt + "\n").encode()
-            result = box.run(role.command, context.loop.limits.timeout, network=role.network, stdin=stdin)
-        if not result.code:
-            return result
-        said = context.redact(result.err.strip() or result.out.strip(), 600)
-        said = f": {said}" if said else "."
-        if result.code == TRY_LATER:
-            raise Deferred(f"The {who} {self._name} asked to be tried later{said}")
-        if result.code in (126, 127):
-            raise Blocked(f"The {who} {self._name} needs a program that cannot be run{said}")
-        raise LoopcronError(f"The {who} {self._name} failed with exit status {result.code}{said}", cause="agent")
+        stdin = context.redact(prompt + "\n").encode()
+        timeout = context.loop.limits.timeout
+        try:
+            with CommandRunner(context, as_user=role.as_user) as runner:
+                result = runner.run(role.command, role.permissions, timeout, network=role.network, stdin=stdin)
+        except NoSandbox:
+            why = context.run.sandboxes.explain()
+            raise Blocked(f"{why}, or drop `permissions` so that {self._name} runs as you.") from None
+        if result.code:
+            result.fail(f"The {who} {self._name}", context.redact(result.err.strip() or result.out.strip(), 600))
+        return result

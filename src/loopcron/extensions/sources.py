@@ -39,38 +39,35 @@ class ContextSources(Extension):
 
 def _section(sources: list[Source], stage: Stage, context: RoundContext, *, judging: bool) -> str:
     checks = [Check(source.run, source.network, source.sandbox, source.timeout) for source in sources if source.run]
-    results = iter([*run_commands(checks, stage, context, "context command", 2 * _END)])
+    results = iter(run_commands(checks, stage, context, "context command", 2 * _END))
     pieces: list[_Excerpt] = []
-    room, seen = MOST_FILES, set[str]()
+    seen: set[str] = set()
     for source in sources:
-        if source.run:
+        if source.file is None:
             result = next(results)
             title = f"$ {result.command}" + ("" if result.ok else f" ({result.detail})")
             pieces.append(_Excerpt(title, normalize_output(result.output) if judging else result.output))
             if not result.ok:
                 context.emit(Notice(f"The context command `{result.command}` failed ({result.detail})."))
             continue
-        found = [(name, path) for name, path in _matches(source, context) if name not in seen]
+        found = [(name, path) for name, path in _matches(source.file, context) if name not in seen]
+        room = max(MOST_FILES - len(seen), 0)
         seen.update(name for name, _ in found)
         pieces += [_read(name, path, context) for name, path in found[:room]]
         if len(found) > room:
             pieces.append(_Excerpt(f"{source.file}: {count(len(found) - room, 'more file')}, not shown"))
-        room = max(room - len(found), 0)
     return "\n".join(["# Context", *_fitted(pieces, context), "\n"])
 
 
-def _matches(source: Source, context: RoundContext) -> list[tuple[str, str | None]]:
+def _matches(name: str, context: RoundContext) -> list[tuple[str, str | None]]:
     """The name and real path of each file. What a glob matches but may not be read is left out."""
-    assert source.file
-    reach, name = PathPolicy(context), source.file
+    reach = PathPolicy(context)
     try:
         path = reach.readable(name)
-        if path.is_file() or (not path.is_dir() and not set(name) & set("*?[")):
-            found = [(name, str(path))] if path.is_file() else []
-        else:
-            found = sorted(search.files(context, reach, name, True)) or sorted(
-                search.files(context, reach, name, False)
-            )
+        found = [(name, str(path))] if path.is_file() else []
+        if not found and (path.is_dir() or set(name) & set("*?[")):
+            found = sorted(search.files(context, reach, name, True))
+            found = found or sorted(search.files(context, reach, name, False))  # ignored files, if no others match
     except ToolError as problem:
         raise Blocked(f"`context` cannot be read: {problem} Drop it, or add its path to `readable`.") from None
     if not found:
@@ -96,7 +93,7 @@ def _read(name: str, path: str | None, context: RoundContext) -> _Excerpt:
 def _fitted(pieces: Sequence[_Excerpt], context: RoundContext) -> Iterator[str]:
     """Short pieces stay whole, and the long ones share what is left equally."""
     texts = [escaped(piece.text) for piece in pieces]
-    left, share = SIZE, SIZE
+    left = share = SIZE
     for sharers, size in zip(range(len(texts), 0, -1), sorted(map(len, texts)), strict=True):
         share = left // sharers
         if size > share:

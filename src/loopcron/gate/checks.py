@@ -1,91 +1,76 @@
 """Running a gate's commands."""
 
-import contextlib
 import os
 import re
 import shutil
 import sys
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Sequence
 
-from loopcron.errors import TRY_LATER, Blocked, Deferred
+from loopcron.errors import Blocked
 from loopcron.events import Checked
 from loopcron.loop import Check, Stage, described, shown
+from loopcron.runtime.commands import NOT_RUN, CommandRunner, Finished
 from loopcron.runtime.context import RoundContext
-from loopcron.sandbox.box import Box
-from loopcron.sandbox.choice import NoSandbox
-from loopcron.sandbox.process import ProcessResult
 from loopcron.util.normalize_output import normalize_output
 from loopcron.util.pycode import Code
 from loopcron.util.text import clip, one_line, printable
-from loopcron.util.times import duration
 from loopcron.workspace import scripts
 
 OUTPUT_SIZE = 6_000
 
 
 def run_checks(stage: Stage, context: RoundContext) -> list[Checked]:
-    """All of them, so that one round can mend every failure."""
-    results = []
-    with contextlib.closing(run_commands(stage.checks, stage, context, "check", OUTPUT_SIZE)) as running:
-        for result in running:
-            context.emit(result)
-            results.append(result)
-    return results
+    """All of them, so that one round can fix every failure."""
+    return run_commands(stage.checks, stage, context, "check", OUTPUT_SIZE, context.emit)
 
 
 def run_commands(
-    checks: Sequence[Check], stage: Stage, context: RoundContext, noun: str, size: int
-) -> Generator[Checked, None, None]:
+    checks: Sequence[Check],
+    stage: Stage,
+    context: RoundContext,
+    noun: str,
+    size: int,
+    report: Callable[[Checked], None] = lambda checked: None,
+) -> list[Checked]:
     """The sandboxed ones share one throwaway view. `noun` is what messages call one, and `size` bounds its output."""
-    with contextlib.ExitStack() as cleanup:
-        boxes: dict[bool, Box] = {}
-        after_failure = False
+    results: list[Checked] = []
+    with CommandRunner(context, as_user=stage.worker.as_user) as runner:
         for check in checks:
-            sandboxed = stage.sandboxed(check)
             if isinstance(check.run, Code):
-                yield _predicate(check.run, context)
-                continue
-            try:
-                if sandboxed not in boxes:
-                    boxes[sandboxed] = cleanup.enter_context(_box(stage, context, sandboxed=sandboxed))
-                checked = _run(check, stage, boxes[sandboxed], context, noun, size, after_failure)
-                after_failure = after_failure or not checked.ok
-                yield checked
-            except NoSandbox:
-                raise Blocked(
-                    f"The {noun} `{shown(check.run)}` would run a model's code unconfined. "
-                    f"{context.run.sandboxes.explain()}, "
-                    'or accept that by writing it as { run = "...", sandbox = false }.'
-                ) from None
+                checked = _predicate(check.run, context)
+            else:
+                check = check._replace(network=check.network or stage.worker.network)
+                result = runner.run_check(noun, check, "read", check.timeout or context.loop.limits.timeout)
+                checked = evaluate(check, result, context.redact(described(check)), context.redact(result.out), size)
+                require_ran(noun, check, result, checked, context, after_failure=not all(each.ok for each in results))
+            report(checked)
+            results.append(checked)
+    return results
 
 
-def _box(stage: Stage, context: RoundContext, *, sandboxed: bool) -> Box:
-    box = context.box("read", probe=False) if sandboxed else context.box("bypass", as_user=stage.worker.as_user)
-    if box is None:
-        raise NoSandbox("No sandbox works here.")
-    return box
-
-
-def _run(
-    check: Check, stage: Stage, box: Box, context: RoundContext, noun: str, size: int, after_failure: bool
-) -> Checked:
-    timeout = check.timeout or context.loop.limits.timeout
-    network = check.network or stage.worker.network
-    result = box.run(check.run, timeout, network=network)
-    command, output = context.redact(described(check)), printable(context.redact(result.out))
+def evaluate(check: Check, result: Finished, name: str, output: str, size: int = OUTPUT_SIZE) -> Checked:
+    """Whether it did what is expected of it. `name` and `output` are redacted already."""
+    output = printable(output)
     if len(output) > size:  # where the cut falls must not depend on timings, or no verdict could be replayed
         output = clip(normalize_output(output), size)
-    if result.code == TRY_LATER:
-        raise Deferred(f"The {noun} `{command}` asked to be tried later. {one_line(output)}".strip())
-    if result.code and (fix := _cannot_run(check, result, box, context, after_failure=after_failure)):
-        raise Blocked(f"The {noun} `{command}` cannot run: {one_line(output[-300:], 300)}. {fix}")
-    detail = f"timed out after {duration(timeout)}" if result.code is None else f"exit {result.code}"
+    detail = result.status
     ok = result.code is not None and (check.expect == "any" or (result.code == 0) == (check.expect == "zero"))
     if ok and check.contains and check.contains not in result.out:
-        ok, detail = False, f"{detail}, without that text"
-    if not ok and box.confined and not network:
+        ok = False
+        detail += ", without that text"
+    if not ok and result.confined and not check.network:
         detail += "; it ran offline"
-    return Checked(command, ok, detail, output)
+    return Checked(name, ok, detail, output)
+
+
+def require_ran(
+    noun: str, check: Check, result: Finished, checked: Checked, context: RoundContext, *, after_failure: bool = False
+) -> None:
+    """Raises if it asked to be tried later, or lacks a program. No round of work would help with either."""
+    who = f"The {noun} `{checked.command}`"
+    result.defer_if_asked(who, one_line(checked.output))
+    if result.code and (fix := _cannot_run(check, result, context, after_failure=after_failure)):
+        raise Blocked(f"{who} cannot run: {one_line(checked.output[-300:], 300)}.", fix)
 
 
 def _predicate(code: Code, context: RoundContext) -> Checked:
@@ -96,25 +81,24 @@ def _predicate(code: Code, context: RoundContext) -> Checked:
     return Checked(code.name, ok, "true" if ok else "false", printable(context.redact(said, OUTPUT_SIZE)))
 
 
-def _cannot_run(
-    check: Check, result: ProcessResult, box: Box, context: RoundContext, *, after_failure: bool
-) -> str | None:
-    """The mend, if the check failed for want of a program. One that is yet to be written or built is none."""
+def _cannot_run(check: Check, result: Finished, context: RoundContext, *, after_failure: bool) -> str | None:
+    """What to do, if the check failed for want of a program that is not the worker's to write or build."""
     loop = context.loop
+    output = result.out + result.err
     asked = "\n".join([loop.goal, *(f"{stage.goal}\n{stage.worker.prompt}" for stage in loop.stages)])
     for program in scripts.programs(check.run):
         name = re.escape(program)
         complaint = rf"(?<![\w.-]){name}'?: (?:(?:command )?not found|No such file|Permission denied)"
         if sys.platform == "win32":
             complaint += rf"|(?m:^'{name}' )"  # the rest of cmd.exe's sentence is translated
-        if not re.search(complaint, result.out) and result.code not in (126, 127):
-            continue
-        if not os.path.dirname(program):
-            if not re.search(complaint, result.out):
-                continue
-            if box.confined and shutil.which(program, path=context.run.environ.get("PATH")):
+        complained = re.search(complaint, output)
+        is_path = os.path.dirname(program)
+        if complained and not is_path:
+            if result.confined and shutil.which(program, path=context.run.environ.get("PATH")):
                 return f"The sandbox does not show {program}. Add its folder to `readable`."
             return f"Install {program}, or correct the command."
+        if not is_path or not (complained or result.code in NOT_RUN):
+            continue
         path = (loop.workspace / os.path.expanduser(program)).resolve()
         told = path.name in asked
         if path.is_relative_to(loop.workspace) and (told or path in loop.writable or str(path) in context.made):
@@ -128,6 +112,6 @@ def _cannot_run(
         if result.code == 127:
             return "Install the program that it needs."
     for module in re.findall(r"python[\d.]* -m (\w+)", shown(check.run)):
-        if re.search(rf"python[\d.]*: No module named {module}$", result.out, re.M) and module not in asked:
+        if re.search(rf"python[\d.]*: No module named {module}$", output, re.M) and module not in asked:
             return f"Install {module} for that Python, or correct the check."
     return None

@@ -84,12 +84,12 @@ def _gather(
         if whom in grants and grants[whom].covers(needed):
             continue
         if not needed.written:
-            _put(whom, roles, loop, ask)
+            _ask_about(whom, roles, loop, ask)
         grants[whom] = needed
     return grants
 
 
-def _put(whom: str, roles: Sequence[Role], loop: LoopConfig, ask: Ask | None) -> None:
+def _ask_about(whom: str, roles: Sequence[Role], loop: LoopConfig, ask: Ask | None) -> None:
     names = some(dict.fromkeys(role.name for role in roles))
     fix = "Answer yes when `loopcron run` or `loopcron add` asks in a terminal"
     if roles[0].sends:
@@ -117,6 +117,7 @@ def require(loop: LoopConfig, folder: StateDir, ask: Ask | None, now: float) -> 
 
 
 def require_for(role: Role, loop: LoopConfig, folder: StateDir, ask: Ask | None, now: float) -> Grant:
-    """For a role with `sends`. That is asked only once its prompt is scrubbed, so that a leak is known by then."""
-    record(folder, grants := _gather({member(role): [role]}, loop, granted(folder), ask, now))
+    """For a role with `sends`. It is asked for once the prompt is redacted, so that any leak is known by then."""
+    grants = _gather({member(role): [role]}, loop, granted(folder), ask, now)
+    record(folder, grants)
     return grants[member(role)]
