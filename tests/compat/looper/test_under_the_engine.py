@@ -6,7 +6,8 @@ import time
 
 import pytest
 
-from loopcron.events import Judged
+from loopcron.events import Judged, Notice
+from loopcron.workspace import scan
 
 REMOTE = {"council_by_id.critic.local": False}
 
@@ -169,3 +170,73 @@ def test_a_no_to_a_spec_that_had_passed_goes_to_the_host(world, spec, changed):
     assert spec.run().outcome == "waiting"
     world.cli("approve", spec.path, "--reject", "Too bitter.")
     assert spec.run()[:3:2] == ("waiting", 1) and "Too bitter." in spec.prompts("host")[-1]
+
+
+@pytest.mark.parametrize("fields", [{"expect": "exit_zero"}, {"expect": "stdout_contains", "contains": "ripe"}])
+def test_a_check_that_asks_to_be_tried_later_buys_no_revision(spec, fields):
+    check = spec.program("probe", "[ $n = 1 ] && echo Too early. && exit 75; echo ripe")
+    spec.criterion("probe", "plan", type="programmatic", check=check, **fields)
+    exit = spec.run()
+    assert (exit.outcome, spec.ending) == ("deferred", ("blocked", "deferred")) and "Too early." in exit.reason
+    assert spec.run().outcome == "met" and spec.calls == ["host", "probe", "probe", "critic", "host", "critic"]
+
+
+@pytest.mark.parametrize(
+    ("check", "advice"),
+    [
+        (["sh", "-c", "no-such-probe"], "Install no-such-probe"),
+        (["python", "-m", "no_such_probe"], "Install no_such_probe"),
+        (["./plain.sh"], "chmod +x ./plain.sh"),
+    ],
+)
+def test_a_check_that_cannot_run_buys_no_revision(world, spec, check, advice):
+    world.write("plain.sh", "true")
+    spec.criterion("probe", "plan", type="programmatic", check=check, expect="exit_zero")
+    exit = spec.run()
+    assert (exit.outcome, spec.calls) == ("blocked", ["host"]) and advice in exit.why.advice
+
+
+@pytest.mark.parametrize(("line", "outcome"), [("exit 75", "deferred"), ("no-such-source", "blocked")])
+def test_a_context_command_that_cannot_answer_buys_no_work(spec, line, outcome):
+    spec.set({"goal.context_sources": [{"cmd": ["sh", "-c", line]}]})
+    assert (spec.run().outcome, spec.calls, spec.snapshot.attempt.rounds) == (outcome, [], 0)
+
+
+def test_a_context_command_that_fails_is_reported(world, spec):
+    spec.set({"goal.context_sources": [{"cmd": ["false"]}]})
+    assert spec.run().outcome == "met" and Notice("The context command `false` failed (exit 1).") in world.events
+
+
+def test_timings_in_long_output_do_not_hide_a_stall(spec):
+    check = spec.program("probe", 'seq 5000; echo "1 failed in $(seq -s "" $n).5s"; exit 1')
+    spec.criterion("probe", "plan", type="programmatic", check=check, expect="exit_zero")
+    spec.set({"gates.plan_gate.max_revisions": 3})
+    assert (spec.run().outcome, spec.calls.count("probe")) == ("stalled", 2)
+
+
+@pytest.mark.parametrize(
+    ("host", "changes", "cause", "advice"),
+    [
+        ("exit 3", {}, "agent", ""),
+        ("sleep 600", {"host.timeout_sec": 1}, "agent", "Raise its timeout_sec."),
+        ("sleep 600", {"loop_control.budget.wall_clock_min": 1 / 60}, "time", "Raise loop_control.budget"),
+    ],
+)
+def test_an_error_has_its_cause_and_advice(spec, host, changes, cause, advice):
+    spec.program("host", host)
+    spec.set(changes)
+    why = spec.run().why
+    assert why.cause == cause and why.advice.startswith(advice)
+
+
+def test_flagged_files_are_searched_for_only_when_they_may_have_changed(spec, monkeypatch):
+    searches, matching = [], scan.matching
+    monkeypatch.setattr(scan, "matching", lambda *given: searches.append(given) or matching(*given))
+    assert spec.run().outcome == "met" and len(searches) == 1 + len(spec.calls)
+
+
+def test_a_file_that_is_flagged_while_a_person_is_asked_stays_out_of_the_next_prompt(world, spec):
+    spec.program("host", "echo the gate code is otter")
+    spec.criterion("taste", "plan", type="human", prompt="Would you eat it?")
+    world.run(spec.path, listen=lambda question: world.write("new.key", "code is otter") and "yes")
+    assert "the gate [secret:new.key]" in spec.prompts("critic")[0]

@@ -19,10 +19,11 @@ _OWN_KEYS = ("env", "notify", "protect", "modal")
 
 
 class Contract:
-    """The value of `LoopConfig.conduct`."""
+    """The value of `LoopConfig.strategy`."""
 
     def __init__(self, spec: Spec) -> None:
-        self.spec, self.source = spec, repr(spec)
+        self.spec = spec
+        self.source = repr(spec)
 
     def __call__(self, state: "Snapshot", budget: "Budget") -> "RunStrategy":
         from loopcron.compat.looper.strategy import LooperStrategy

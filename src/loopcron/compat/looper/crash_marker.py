@@ -18,7 +18,8 @@ if __name__ == "__main__":
         now = time.strftime("%Y-%m-%dT%H:%M:%S+00:00", time.gmtime())
         reason = "The run was killed. The next one resumes."
         state.update(status="failed", failure="killed", reason=reason, pid=None, updated_at=now)
-        with open(draft := f"{state_file}.{pid}", "w", encoding="utf-8") as file:
+        draft = f"{state_file}.{pid}"
+        with open(draft, "w", encoding="utf-8") as file:
             json.dump(state, file, indent=2)
         with open(run_log, "a", encoding="utf-8") as file:
             file.write(f"- {now} `stop` {json.dumps({'status': 'failed', 'failure': 'killed', 'reason': reason})}\n")

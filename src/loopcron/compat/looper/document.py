@@ -87,7 +87,8 @@ class Fields(Table):
 
 
 def read(path: Path) -> Fields:
-    text, kind = read_text(path), "JSON" if path.suffix.lower() == ".json" else "YAML"
+    text = read_text(path)
+    kind = "JSON" if path.suffix.lower() == ".json" else "YAML"
     try:
         values = json.loads(text) if kind == "JSON" else _yaml(text)
     except RecursionError:

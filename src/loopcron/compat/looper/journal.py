@@ -1,4 +1,4 @@
-"""The state file and the run log in the workspace. They tell people and tools; only the snapshot decides anything."""
+"""The state file and the run log in the workspace. They are for people and tools; runs go by the snapshot."""
 
 import contextlib
 import json
@@ -10,7 +10,6 @@ from datetime import UTC
 from pathlib import Path
 from typing import Any
 
-from loopcron.compat.looper.spec import Spec
 from loopcron.events import Notice
 from loopcron.runtime.context import RoundContext
 from loopcron.state import files
@@ -28,12 +27,14 @@ def write(path: Path, text: str) -> None:
 
 
 class LooperJournal:
-    def __init__(self, spec: Spec, context: RoundContext, state: Snapshot) -> None:
-        self._spec, self._context, self._state = spec, context, state
+    def __init__(self, context: RoundContext, state: Snapshot) -> None:
+        self._context = context
+        self._state = state
+        self._state_file, self._run_log = context.loop.records
         self._told: set[str] = set()
         found = self._read()
         self.ours = found.get("loop") == context.run.folder.id
-        """This loop wrote the state file last, so the snapshot speaks of this very workspace."""
+        """This loop wrote the state file last, so the snapshot is about this workspace."""
         used = found.get("wall_clock_used_sec") if found.get("status") != "passed" else 0
         self.seconds_before = float(used) if isinstance(used, int | float) and 0 < used < 1e9 else 0.0
         blank = {"started_at": self.now(), "iteration": 0, "plan": "", "consent": {}, "warnings": []}
@@ -45,9 +46,9 @@ class LooperJournal:
 
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
-        spec, script = self._spec, Path(__file__).with_name("crash_marker.py")
+        script = Path(__file__).with_name("crash_marker.py")
         crash_marker = subprocess.Popen(
-            [sys.executable, "-I", "-S", script, spec.state_file, spec.run_log, str(os.getpid())],
+            [sys.executable, "-I", "-S", script, self._state_file, self._run_log, str(os.getpid())],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
@@ -62,11 +63,11 @@ class LooperJournal:
     def update(self, **values: Any) -> None:
         seconds = round(self._state.attempt.seconds, 1)
         self.values |= {**values, "wall_clock_used_sec": seconds, "updated_at": self.now()}
-        write(self._spec.state_file, json.dumps(self.values, indent=2))
+        write(self._state_file, json.dumps(self.values, indent=2))
 
     def log(self, event: str, **fields: Any) -> None:
-        self._spec.run_log.parent.mkdir(parents=True, exist_ok=True)
-        with open(self._spec.run_log, "a", encoding="utf-8") as log:
+        self._run_log.parent.mkdir(parents=True, exist_ok=True)
+        with open(self._run_log, "a", encoding="utf-8") as log:
             log.write(f"- {self.now()} `{event}` {self._context.run.redactor(json.dumps(fields))}\n")
 
     def warn(self, text: str, event: str = "warning", **fields: Any) -> None:
@@ -82,7 +83,7 @@ class LooperJournal:
 
     def _read(self) -> dict[str, Any]:
         try:
-            found = json.loads(self._spec.state_file.read_bytes())
+            found = json.loads(self._state_file.read_bytes())
         except FileNotFoundError:
             return {}
         except (ValueError, RecursionError):

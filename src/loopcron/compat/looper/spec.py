@@ -10,6 +10,8 @@ from loopcron.loop import Check, Role
 from loopcron.util.text import nearest, some
 from loopcron.util.times import MINUTE
 
+Decider = Literal["judge", "human", "passes"]
+
 ALWAYS_REDACTED = (".env", ".env.*", "secrets/**", "**/*.key")
 CHECKPOINT = "after_plan"
 CONTEXT_FILE = "context.md"
@@ -48,7 +50,7 @@ class SpecSource(NamedTuple):
 
 class SpecGate(NamedTuple):
     stage: str
-    decider: Literal["judge", "human", "passes"]
+    decider: Decider
     judge: Member | None
     reviewers: tuple[Member, ...]
     checks: dict[str, Check]
@@ -93,6 +95,40 @@ class Spec(NamedTuple):
         return f"{self.statement}\n\nDone when: {self.done}" if self.done else self.statement
 
 
+class Position(NamedTuple):
+    """With `max_revisions` R, each artifact has R + 1 rounds: the first drafts it and the others revise it."""
+
+    spec: Spec
+    gate: SpecGate
+    round: int
+    """Within the stage. 0 before its first."""
+
+    @property
+    def planning(self) -> bool:
+        return self.gate is self.spec.plan
+
+    @property
+    def iteration(self) -> int:
+        return max(self.round - 1, 0) // (self.gate.revisions + 1) + 1
+
+    @property
+    def revision(self) -> int:
+        return max(self.round - 1, 0) % (self.gate.revisions + 1)
+
+    @property
+    def progress(self) -> dict[str, int]:
+        """For the state file."""
+        return {"iteration": 0 if self.planning else self.iteration, "revision": self.revision}
+
+    @property
+    def name(self) -> str:
+        return self.gate.artifact(self.iteration)
+
+    @property
+    def path(self) -> Path:
+        return self.spec.workspace / self.name
+
+
 def read_spec(top: Fields) -> Spec:
     if top.values.get("version", 1) != 1:
         top.wrong("version", "1, the only version of looper's format")
@@ -104,7 +140,8 @@ def read_spec(top: Fields) -> Spec:
     goal.expect("statement", "definition_of_done", "context_sources", "verification")
     control.expect("max_iterations", "budget", "no_progress", "human_checkpoints", "stop_conditions")
     privacy.expect("egress")
-    statement, egress = goal.words("statement"), privacy.parts("egress")
+    statement = goal.words("statement")
+    egress = privacy.parts("egress")
     for entry in egress:
         entry.expect("to", "sends", "redact", "consent")
     criteria = _by_id(top, "criteria_by_id", goal.parts("verification"))
@@ -112,8 +149,9 @@ def read_spec(top: Fields) -> Spec:
     council = {id: _council_member(id, fields, egress) for id, fields in listed.items()}
     plan, delivery = (_gate(stage, gates, criteria, council) for stage in ("plan", "delivery"))
     gated = {id for gate in (plan, delivery) for id in gates.part(gate.name).texts("criteria")}
-    for id in (id for id in criteria if id not in gated):
-        criteria[id].warn("id", f'is in no gate\'s criteria, so "{id}" is not evaluated.')
+    for id, fields in criteria.items():
+        if id not in gated:
+            fields.warn("id", f'is in no gate\'s criteria, so "{id}" is not evaluated.')
     control.need("max_iterations")
     stall = control.part("no_progress")
     stall.expect("max_stalled_iterations", "signals", "action")
@@ -146,7 +184,8 @@ def _by_id(top: Fields, index: str, listed: list[Fields]) -> dict[str, Fields]:
         return {id: indexed.part(id) for id in indexed.values}
     found: dict[str, Fields] = {}
     for fields in listed:
-        if (id := fields.words("id")) in found:
+        id = fields.words("id")
+        if id in found:
             fields.fail("id", f'is "{id}" a second time. Give each its own.')
         found[id] = fields
     return found
@@ -193,9 +232,12 @@ def _gate(stage: str, gates: Fields, criteria: dict[str, Fields], council: dict[
     judge = None if source == "human" else council.get(source)
     if source not in ("", "human") and not (judge and judge.judges):
         gate.fail("verdict_source", f'is "{source}", but must be "human" or the id of a member whose role is judge.')
-    checks, questions, rubrics = {}, {}, []
+    checks = {}
+    questions = {}
+    rubrics = []
     for id in dict.fromkeys(gate.texts("criteria")):
-        kind = (fields := criteria[id]).one_of("type", ("programmatic", "judge", "human"))
+        fields = criteria[id]
+        kind = fields.one_of("type", ("programmatic", "judge", "human"))
         if kind == "programmatic":
             checks[id] = _check(fields)
         elif kind == "human":
@@ -203,17 +245,19 @@ def _gate(stage: str, gates: Fields, criteria: dict[str, Fields], council: dict[
         else:
             rubrics.append(f"{id}: {fields.words('rubric')}")
             if not judge:
-                gate.warn(
-                    "criteria", f'names "{id}", which is not evaluated: only a judge as verdict_source does that.'
-                )
+                problem = f'names "{id}", which is not evaluated: only a judge as verdict_source does that.'
+                gate.warn("criteria", problem)
     reviewers = tuple(council[id] for id in dict.fromkeys(gate.texts("members")) if not council[id].judges)
-    decider: Literal["judge", "human", "passes"] = "passes" if fixed else "judge" if judge else "human"
+    decider: Decider = "judge" if judge else "human"
     revisions = gate.count("max_revisions", 0, least=0)
-    return SpecGate(stage, decider, judge, reviewers, checks, questions, tuple(rubrics), revisions)
+    return SpecGate(
+        stage, "passes" if fixed else decider, judge, reviewers, checks, questions, tuple(rubrics), revisions
+    )
 
 
 def _check(fields: Fields) -> Check:
-    argv, expect = fields.argv("check"), _EXPECT[fields.one_of("expect", tuple(_EXPECT))]
+    argv = fields.argv("check")
+    expect = _EXPECT[fields.one_of("expect", tuple(_EXPECT))]
     if expect == "any":
         fields.need("contains")
     contains = fields.text("contains") if expect == "any" else None
@@ -230,7 +274,8 @@ def _seconds(budget: Fields) -> float | None:
 
 
 def _workspace(top: Fields) -> Path:
-    fields, folder = top.part("workspace"), top.path.parent
+    fields = top.part("workspace")
+    folder = top.path.parent
     name = fields.words("dir") if top.compiled else fields.text("dir") or "loop-workspace"
     workspace = Path(os.path.realpath(folder / name))
     if not workspace.is_relative_to(folder):
@@ -257,7 +302,8 @@ def _warnings(top: Fields) -> tuple[str, ...]:
     for name in control.texts("human_checkpoints"):
         if name != CHECKPOINT:
             control.warn("human_checkpoints", f'has "{name}", but the only checkpoint is "{CHECKPOINT}".')
-    if (isolation := execution.text("isolation")) not in (None, "current_workspace"):
+    isolation = execution.text("isolation")
+    if isolation not in (None, "current_workspace"):
         execution.warn("isolation", f'is "{isolation}", but the programs run as you, in the spec\'s folder.')
     if blanks := dict.fromkeys(re.findall(r"\{\{[A-Z0-9_]+\}\}", repr(top.values))):
         top.warnings.append(f"The template's {some(blanks)} should be filled in before it runs.")
