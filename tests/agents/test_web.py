@@ -3,7 +3,7 @@ import json
 import pytest
 
 from loopcron import config
-from loopcron.agents import web
+from loopcron.agents.providers.anthropic import web
 from loopcron.agents.tools.toolbox import CALLS_FILE
 from loopcron.errors import LoopcronError
 from loopcron.events import HandedOff, Notice, Spent, ToolAnswered, ToolUsed

@@ -313,7 +313,8 @@ def test_a_loop_that_uses_none_of_this_imports_none_of_it(world, api):
     api.worker, api.judge = [DONE, say("Done.")], [verdict(True)]
     imported = re.findall(r"\| +(\S+)$", world.cli("run", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr, re.M)
     assert "loopcron.agents.conversation" in imported
-    assert not {"mcp", "loopcron.extensions.mcp", "loopcron.agents.sources", "loopcron.agents.web"} & set(imported)
+    web = "loopcron.agents.providers.anthropic.web"
+    assert not {"mcp", "loopcron.extensions.mcp", "loopcron.agents.sources", web} & set(imported)
 
 
 @pytest.mark.parametrize(

@@ -5,8 +5,8 @@ import random
 import pytest
 from genai_prices import data
 
-from loopcron.agents import prices
-from loopcron.agents.prices import Prices
+from loopcron.agents.meter import Prices
+from loopcron.agents.providers.anthropic import Anthropic, usage_from
 from loopcron.errors import LoopcronError
 from loopcron.events import HandedOff
 from loopcron.loop import Limits, Role
@@ -174,17 +174,17 @@ def test_a_round_that_outgrows_the_context_window_hands_off_and_is_judged(world,
 def test_every_known_model_has_a_worst_case_that_no_usage_exceeds():
     (anthropic,) = (provider for provider in data.providers if provider.id == "anthropic")
     for model in anthropic.models:
-        known = Prices(Role(model=model.id))
+        known = Anthropic.prices(Role(model=model.id))
         for tokens in (1000, 300_000):
             for kind in ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"):
-                usage = {"input_tokens": 0, kind: tokens, "output_tokens": 0, "inference_geo": "us"}
+                usage = usage_from({"input_tokens": 0, kind: tokens, "output_tokens": 0, "inference_geo": "us"})
                 assert 0 < known.cost(usage) <= known.worst(tokens, 0) < known.worst(tokens, 1), (model.id, kind)
 
 
 def test_a_listed_model_that_lacks_a_rate_needs_a_price(monkeypatch):
-    monkeypatch.setattr(prices.Prices, "cost", lambda self, usage: usage["cache_creation_input_tokens"] * 1e-6)
+    monkeypatch.setattr(Prices, "cost", lambda self, usage: usage.cache_write * 1e-6)
     with pytest.raises(LoopcronError, match="is not known"):
-        Prices(Role())
+        Anthropic.prices(Role())
 
 
 def test_a_stated_price_that_lacks_a_side_is_refused(world):

@@ -129,22 +129,21 @@ def _become(gate, arguments, env, cwd, output, kill_at, held):
 def _warm_sdk():
     """The SDK builds its types at their first use."""
     sys.path.append(str(Path(__file__).parents[1]))
-    from loopcron.agents import exchange
     from loopcron.agents.access import Access
-    from loopcron.agents.prices import Prices
+    from loopcron.agents.providers.anthropic import Anthropic, client
     from loopcron.loop import Role
     from support.api import Api, say, use
 
     api = Api()
     api.worker = [say("Hello.") + use("now")]
-    body = {"messages": [{"role": "user", "content": [{"type": "text", "text": "Hello."}]}]}
-    sent = exchange.Exchange(Access(api.url, "no-key", None), "any", 1000, body, 60, None)
-    sent.done.wait()
-    [exchange.as_block(block) for block in sent.message.content]
-    exchange._client(Access(api.url, "no-key", None)).close()
-    exchange._client.cache_clear()
+    access = Access(api.url, "no-key", None)
+    provider = Anthropic(Role(), access, "", [])
+    provider.add("Hello.")
+    list(provider.stream(1000, 60, None))
+    client._client(access).close()
+    client._client.cache_clear()
     api.close()
-    Prices(Role())
+    Anthropic.prices(Role())
     importlib.import_module("loopcron.agents.builtin")
     importlib.import_module("loopcron.agents.conversation")
 

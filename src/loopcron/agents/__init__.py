@@ -1,12 +1,43 @@
-"""Agents: whoever fills the role of worker or judge."""
+"""Agents fill the role of worker or judge. To add one, write its module and give it a row in one table below."""
 
-from typing import NamedTuple, Protocol
+import importlib
+from typing import Any, NamedTuple, Protocol
 
 from loopcron.events import Verdict
-from loopcron.loop import CLIS, Role
+from loopcron.loop import Limits, Role
 from loopcron.outcomes import Cutoff
 from loopcron.runtime.budget import Budget
 from loopcron.runtime.context import RoundContext
+from loopcron.util.times import duration
+
+PROVIDERS = {"anthropic": "providers.anthropic:Anthropic"}
+"""The APIs that the built-in agent can call. Each class is a `Provider`."""
+CLIS = {"claude": "clis.claude:Claude", "codex": "clis.codex:Codex"}
+"""Vendors' programs. Each class is a `Cli`."""
+_DRIVERS = {
+    **dict.fromkeys(PROVIDERS, "builtin:BuiltinAgent"),
+    **dict.fromkeys(CLIS, "clis.agent:CliAgent"),
+    "command": "command:CommandAgent",
+    "custom": "custom:CustomAgent",
+}
+
+CONTEXT_FULL = Cutoff("its context window was full")
+REFUSED = Cutoff("the model refused the task")
+
+
+def out_of_time(limits: Limits) -> Cutoff:
+    return Cutoff(f"it ran out of time ({duration(limits.timeout)})", "timeout")
+
+
+def out_of_steps(limits: Limits) -> Cutoff:
+    return Cutoff(f"it used all {limits.steps} steps", "steps")
+
+
+class AgentStopped(Exception):
+    """The agent could not go on."""
+
+    def __init__(self, cutoff: Cutoff) -> None:
+        self.cutoff = cutoff
 
 
 class Handoff(NamedTuple):
@@ -19,7 +50,7 @@ class Handoff(NamedTuple):
 
 class AgentDriver(Protocol):
     metered: bool
-    """Its cost is known and is charged to the purse."""
+    """Its cost is known, so it is given the budget to charge."""
 
     def ready(self) -> None:
         """Raise if it lacks a key, a price or a program. Costs nothing."""
@@ -32,19 +63,13 @@ class AgentDriver(Protocol):
         """Dollars to keep back, so that it can judge a round."""
 
 
+def load(where: str) -> Any:
+    """Import the class that a row of a table names."""
+    module, _, name = where.partition(":")
+    return getattr(importlib.import_module(f"{__name__}.{module}"), name)
+
+
 def agent_for(role: Role, context: RoundContext, budget: Budget) -> AgentDriver:
-    if role.agent == "custom":
-        from loopcron.agents.custom import CustomAgent
-
-        return CustomAgent(role, context)
-    if role.agent == "command":
-        from loopcron.agents.command import CommandAgent
-
-        return CommandAgent(role, context)
-    if role.agent in CLIS:
-        from loopcron.agents.clis.agent import CliAgent
-
-        return CliAgent(role, context, budget)
-    from loopcron.agents.builtin import BuiltinAgent
-
-    return BuiltinAgent(role, context, budget)
+    driver = load(_DRIVERS[role.agent])
+    agent: AgentDriver = driver(role, context, budget) if driver.metered else driver(role, context)
+    return agent

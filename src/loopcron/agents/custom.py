@@ -14,7 +14,8 @@ class CustomAgent:
 
     def __init__(self, role: Role, context: RoundContext) -> None:
         assert role.custom
-        self._agent, self._name, self._context = role.custom.value, role.custom.name, context
+        self._code = role.custom
+        self._context = context
 
     def ready(self) -> None:
         pass
@@ -30,11 +31,11 @@ class CustomAgent:
         try:
             return verdict_from(answer._asdict() if isinstance(answer, Verdict) else None)
         except ValueError:
-            raise LoopcronError(
-                f"{self._name}.judge must return a Verdict with a reason, not {answer!r:.80}."
-            ) from None
+            wrong = f"{self._code.name}.judge must return a Verdict with a reason, not {answer!r:.80}."
+            raise LoopcronError(wrong) from None
 
     def _call(self, method: str, prompt: str) -> object:
         context = self._context
         context.run.stop.check()
-        return call(f"{self._name}.{method}", getattr(self._agent, method), context.redact(prompt), round_of(context))
+        function = getattr(self._code.value, method)
+        return call(f"{self._code.name}.{method}", function, context.redact(prompt), round_of(context))

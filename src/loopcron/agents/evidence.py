@@ -1,4 +1,4 @@
-"""What the built-in judge was shown. If all of it is still the same, its verdict stands without asking again."""
+"""What a judge was shown. If all of it is still the same, its verdict stands without asking again."""
 
 import hashlib
 import json
@@ -36,8 +36,8 @@ def digest(*values: object) -> str:
 
 def record(folder: StateDir, role: Role, evidence: Evidence) -> None:
     tools = {observation.tool for observation in evidence.observations}
-    sealed = role.permissions == "read" and not role.network
-    if tools and tools <= {READ.name, GLOB.name, GREP.name, *(["shell"] if sealed else [])}:
+    isolated = role.permissions == "read" and not role.network
+    if tools and tools <= {READ.name, GLOB.name, GREP.name, *(["shell"] if isolated else [])}:
         files.save(private(folder / FOLDER) / _name(role), evidence, sync=False)
 
 

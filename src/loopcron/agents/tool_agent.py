@@ -1,24 +1,25 @@
-"""What is the same for every model that works through loopcron's tools: its box, its record, and replayed verdicts."""
+"""The base of the agents that work through loopcron's tools: the sandbox, the call log, and replayed verdicts."""
 
 import contextlib
 import json
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from typing import IO
 
-from loopcron.agents import evidence, prompts
-from loopcron.agents.evidence import Observation
-from loopcron.agents.tools.toolbox import NAMES, Toolbox, ToolResult
+from loopcron.agents import AgentStopped, Handoff, evidence, prompts
+from loopcron.agents.evidence import Evidence, Observation
+from loopcron.agents.tools.toolbox import CALLS_FILE, NAMES, Toolbox, ToolResult
+from loopcron.errors import LoopcronError
 from loopcron.events import Notice, Replayed, ToolAnswered, ToolUsed, Verdict, Who
 from loopcron.loop import Role
 from loopcron.runtime.budget import Budget
 from loopcron.runtime.context import RoundContext
+from loopcron.util.log import debug
 from loopcron.util.text import clip, one_line
 
 _BRIEF = 300
 _SUBJECTS = ("command", "path", "pattern", "query", "url")
-_MOST_CALLS_LOGGED = 2_000_000
+_LONGEST_LOG = 2_000_000
 
 
 class ToolAgent(ABC):
@@ -26,69 +27,117 @@ class ToolAgent(ABC):
     _JUDGE = prompts.JUDGE + prompts.JUDGE_BY_TOOL
 
     def __init__(self, role: Role, context: RoundContext, budget: Budget) -> None:
-        self._role, self._context, self._budget = role, context, budget
+        self._role = role
+        self._context = context
+        self._budget = budget
+
+    @abstractmethod
+    def _work(self, prompt: str) -> Handoff: ...
+
+    @abstractmethod
+    def _judge(self, prompt: str) -> Verdict:
+        """Ask the model. Raises AgentStopped if it gives no verdict."""
+
+    def work(self, prompt: str) -> Handoff:
+        replies = self._budget.replies
+        with self._equipped("worker"):
+            self._toolbox.connect()
+            with open(self._context.run.folder / CALLS_FILE, "ab", buffering=0) as self._log_file:
+                try:
+                    return self._work(prompt)
+                finally:
+                    if self._budget.replies > replies:
+                        self._begin_log()
 
     def judge(self, prompt: str) -> Verdict:
         context = self._context
-        folder, system = context.run.folder, self._JUDGE
-        with self._toolbox("judge") as toolbox:
+        with self._equipped("judge"):
             # Extensions' tools count by their settings, so that nothing is started for a verdict that stands.
             settings = [each for extension in context.extensions for each in extension.judge_tool_settings(context)]
-            tools = toolbox.definitions, settings
-            question = evidence.digest(self._role, system, tools, self._context.redact(prompt))
-            earlier = evidence.recorded(folder, self._role, question)
+            tools = self._toolbox.definitions, settings
+            question = evidence.digest(self._role, self._JUDGE, tools, context.redact(prompt))
+            earlier = evidence.recorded(context.run.folder, self._role, question)
             if earlier is None:
-                return self._ask(system, prompt, self._connected("judge", toolbox), question)
-            if evidence.still_holds(earlier, toolbox):
+                debug("%s has no recorded verdict for these settings and this prompt", self._role.name)
+                return self._new_verdict(prompt, question)
+            if evidence.still_holds(earlier, self._toolbox):
+                debug("replaying the verdict of %s", self._role.name)
                 for observation in earlier.observations:
-                    self._context.emit(observation.brief)
-                self._context.emit(Replayed(earlier.usd))
+                    context.emit(observation.brief)
+                context.emit(Replayed(earlier.usd))
                 return earlier.verdict._replace(replayed=True)
-        with self._toolbox("judge") as toolbox:  # a new view, without what the repeated commands wrote
-            return self._ask(system, prompt, self._connected("judge", toolbox), question)
+        debug("what %s saw has changed, so its verdict is not replayed", self._role.name)
+        with self._equipped("judge"):  # a new view, without what the repeated commands wrote
+            return self._new_verdict(prompt, question)
 
-    @abstractmethod
-    def _ask(self, system: str, prompt: str, toolbox: Toolbox, question: str) -> Verdict:
-        """Buy a verdict, and record its evidence under `question`."""
+    def _new_verdict(self, prompt: str, question: str) -> Verdict:
+        context = self._context
+        self._toolbox.connect()
+        context.before_spending()
+        evidence.forget(context.run.folder, self._role)
+        spent_before = self._budget.run_usd
+        try:
+            verdict = self._judge(prompt)
+        except AgentStopped as stopped:
+            why = stopped.cutoff.text
+            raise LoopcronError(f"The judge gave no verdict: {why}.", "The next run asks again.", "agent") from None
+        verdict = verdict._replace(reason=context.redact(verdict.reason))
+        if self._replayable:
+            usd = round(self._budget.run_usd - spent_before, 9)
+            evidence.record(context.run.folder, self._role, Evidence(question, self._seen, verdict, usd))
+        return verdict
 
     @contextlib.contextmanager
-    def _toolbox(self, who: Who) -> Iterator[Toolbox]:
+    def _equipped(self, who: Who) -> Iterator[None]:
+        """For one round or one verdict: a sandbox, a toolbox and an empty record."""
         context = self._context
         box = context.box(self._role.permissions)
         if box is None:
             fix = 'or set permissions = "bypass" to let it run unconfined'
             context.emit(Notice(f"The {who} has no shell. {context.run.sandboxes.explain()}, {fix}."))
+        self._seen: list[Observation] = []
+        self._replayable = True
+        self._log_is_stale = who == "worker"
         with box or contextlib.nullcontext():
-            self._until = time.monotonic() + context.loop.limits.timeout
-            toolbox = Toolbox(who, self._role, context, box, self._until)
-            yield self._connected(who, toolbox) if who == "worker" else toolbox
+            self._toolbox = Toolbox(who, self._role, context, box, time.monotonic() + context.loop.limits.timeout)
+            yield
 
-    def _connected(self, who: Who, toolbox: Toolbox) -> Toolbox:
-        toolbox.connect()
-        self._until = toolbox.until
-        return toolbox
-
-    def _observe(self, who: Who, toolbox: Toolbox, tool: str, arguments: object) -> tuple[ToolResult, Observation]:
+    def _use(self, tool: str, arguments: object) -> ToolResult:
         self._context.run.stop.check()
-        self._context.emit(used := self._used(who, tool, arguments))
-        outcome = toolbox.run(tool, arguments)
-        return outcome, Observation(
-            tool, json.dumps(arguments), evidence.digest(outcome), self._answered(used, outcome)
+        used = self._describe(tool, arguments)
+        self._announce(used, replayable=True)
+        result = self._toolbox.run(tool, arguments)
+        self._seen.append(
+            Observation(tool, json.dumps(arguments), evidence.digest(result), self._answered(used, result))
         )
+        self._log(tool, arguments, result)
+        return result
 
-    def _used(self, who: Who, tool: str, arguments: object) -> ToolUsed:
+    def _describe(self, tool: str, arguments: object) -> ToolUsed:
         given = arguments if isinstance(arguments, dict) else {}
-        if tool in (*NAMES, "web_search", "web_fetch") or not given:
+        if tool in (*NAMES, "web_search", "web_fetch") or self._toolbox.is_own(tool) or not given:
             subject = next((str(given[key]) for key in _SUBJECTS if given.get(key)), "")
         else:
             subject = json.dumps(given, ensure_ascii=False)
-        return ToolUsed(who, tool, one_line(self._context.redact(subject), _BRIEF))
+        return ToolUsed(self._toolbox.who, tool, one_line(self._context.redact(subject), _BRIEF))
 
-    def _answered(self, used: ToolUsed, outcome: ToolResult) -> ToolAnswered:
-        self._context.emit(brief := ToolAnswered(*used, outcome.failed, clip(outcome.text.strip(), _BRIEF)))
+    def _announce(self, used: ToolUsed, *, replayable: bool) -> None:
+        self._replayable &= replayable
+        self._begin_log()
+        self._context.emit(used)
+
+    def _answered(self, used: ToolUsed, result: ToolResult) -> ToolAnswered:
+        brief = ToolAnswered(*used, result.failed, clip(result.text.strip(), _BRIEF))
+        self._context.emit(brief)
         return brief
 
-    def _log_call(self, log: IO[bytes], tool: str, arguments: object, outcome: ToolResult) -> None:
-        if log.tell() < _MOST_CALLS_LOGGED:
+    def _begin_log(self) -> None:
+        """Only once the model has replied, since a round that never begins must leave the last one's log."""
+        if self._log_is_stale:
+            self._log_file.truncate(self._log_file.seek(0))
+        self._log_is_stale = False
+
+    def _log(self, tool: str, arguments: object, result: ToolResult) -> None:
+        if self._toolbox.who == "worker" and self._log_file.tell() < _LONGEST_LOG:
             given = one_line(self._context.redact(str(arguments)), 1000)
-            log.write(f"{tool} {given}\n  -> {one_line(outcome.text, 300)}\n".encode())
+            self._log_file.write(f"{tool} {given}\n  -> {one_line(result.text, 300)}\n".encode())

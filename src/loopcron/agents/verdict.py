@@ -7,7 +7,9 @@ def verdict_from(answer: object) -> Verdict:
     """Raises ValueError, saying what is wrong with it."""
     if not isinstance(answer, dict):
         raise ValueError("it is not a JSON object")
-    ok, impossible, reason = answer.get("ok"), answer.get("impossible", False), answer.get("reason")
+    ok = answer.get("ok")
+    impossible = answer.get("impossible", False)
+    reason = answer.get("reason")
     if not isinstance(ok, bool) or not isinstance(impossible, bool):
         raise ValueError("`ok` and `impossible` must be true or false")
     if not isinstance(reason, str) or not reason.strip():

@@ -7,6 +7,7 @@ import httpx2
 
 from loopcron.agents.access import Access
 from loopcron.doctor import DoctorFinding
+from loopcron.util.log import debug
 
 ANSWER_WITHIN = 4.0
 API_VERSION = "2026-10-21"
@@ -23,10 +24,12 @@ def examine(model: str, access: Access, environ: Mapping[str, str], edit: str) -
         **{name.strip().lower(): value.strip() for name, _, value in pairs},
     }
     url = f"{access.base_url.rstrip('/')}/v1/models/{quote(model, safe='')}"
+    debug("asking the Models API about %s", model)
     try:
         reply = httpx2.get(url, headers=headers, timeout=ANSWER_WITHIN)
         info = reply.json() if reply.is_success else {}
-        lifecycle, retires = info.get("lifecycle"), str(info.get("retires_at") or "")[:10]
+        lifecycle = info.get("lifecycle")
+        retires = str(info.get("retires_at") or "")[:10]
     except (httpx2.HTTPError, httpx2.InvalidURL, ValueError, AttributeError):
         yield _unknown("the API did not answer")
         return
@@ -38,7 +41,8 @@ def examine(model: str, access: Access, environ: Mapping[str, str], edit: str) -
     elif reply.status_code == 404 and f"model: {model}" in reply.text:  # a gateway may lack the whole endpoint
         yield DoctorFinding("fault", "model", f"The API does not serve {model}. Name another `model`.", edit)
     elif lifecycle == "deprecated":
-        yield DoctorFinding("note", "model", f"{model} is deprecated{retires and ', and retires on ' + retires}.", edit)
+        when = f", and retires on {retires}" if retires else ""
+        yield DoctorFinding("note", "model", f"{model} is deprecated{when}.", edit)
     elif not reply.is_success:
         yield _unknown(f"the API answered {reply.status_code}")
 

@@ -2,17 +2,16 @@
 
 import os
 import shutil
-import sys
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import get_args
 
+from loopcron.agents import CLIS, load
 from loopcron.agents.access import NETWORK_VARIABLES
-from loopcron.agents.clis import cli_named
 from loopcron.agents.clis.cli import Cli, Login
 from loopcron.errors import Blocked
-from loopcron.loop import CLIS, LoopConfig, Role
+from loopcron.loop import LoopConfig, Role
 from loopcron.sandbox import process, visible
 from loopcron.sandbox.process import ProcessResult
 from loopcron.util.stop import Stop
@@ -30,13 +29,18 @@ def billing_variable(name: str) -> str:
 class Account:
     def __init__(self, role: Role, environ: Mapping[str, str], changeable: Sequence[Path], stop: Stop) -> None:
         """A worker can write to `changeable`, and the CLI runs unconfined, so none of its programs comes from there."""
-        self._role, self._environ, self._stop = role, environ, stop
-        self.kind = kind = cli_named(role.agent)
-        theirs, folders = visible.under(changeable), filter(os.path.isabs, environ.get("PATH", "").split(os.pathsep))
-        path = os.pathsep.join(name for name in folders if not visible.passes_through(name, theirs))
-        program = shutil.which(kind.name, path=path)
-        if not program or not os.path.isabs(program) or theirs(Path(program).resolve()):
-            raise Blocked(f"There is no `{kind.name}` on PATH outside the workspace. Install it: `{kind.install}`.")
+        self._role = role
+        self._environ = environ
+        self._stop = stop
+        self.kind: type[Cli] = load(CLIS[role.agent])
+        writable = visible.under(changeable)
+        folders = filter(os.path.isabs, environ.get("PATH", "").split(os.pathsep))
+        path = os.pathsep.join(name for name in folders if not visible.passes_through(name, writable))
+        program = shutil.which(role.agent, path=path)
+        if not program or not os.path.isabs(program) or writable(Path(program).resolve()):
+            raise Blocked(
+                f"There is no `{role.agent}` on PATH outside the workspace. Install it: `{self.kind.install}`."
+            )
         self.program = program
         self._env = _picked(environ, (*visible.PASSED, *NETWORK_VARIABLES)) | {"PATH": path}
         direct = ",".join(filter(None, (environ.get("no_proxy") or environ.get("NO_PROXY"), "127.0.0.1")))
@@ -44,7 +48,7 @@ class Account:
 
     def require_hidden(self, shown: Iterable[Path]) -> None:
         home = Path(self._environ.get("HOME") or Path.home()).resolve()
-        folder = Path(self._environ.get(self.kind.home) or home / f".{self.kind.name}").resolve()
+        folder = Path(self._environ.get(self.kind.home) or home / f".{self._role.agent}").resolve()
         system = () if folder.is_relative_to(home) else map(Path, visible.SYSTEM)
         if visible.within(folder, (*shown, *system)):
             raise Blocked(
@@ -53,10 +57,10 @@ class Account:
             )
 
     def source(self, fixed: str | None, *, may_take_key: bool = True) -> str:
-        """The loop file's word, else what `add` fixed, else the CLI's login. A key comes last."""
-        role, kind = self._role, self.kind
-        if role.api_key_env or role.base_url:
-            return role.api_key_env or _NOBODY
+        """Who pays: what the loop file says, else what `add` chose, else the CLI's login, else a key."""
+        kind = self.kind
+        if stated := _stated_source(self._role):
+            return stated
         if fixed and fixed not in _LOGINS:
             return fixed
         login = self.cli().login()
@@ -67,7 +71,8 @@ class Account:
                 f"{kind.title} now bills {described(login)}, but this loop was added for {described(fixed or '')}. Log "
                 f"in as before with {kind.log_in}, or accept the change by running `loopcron add` again."
             )
-        if may_take_key and not fixed and (keys := [name for name in kind.keys if self._environ.get(name, "").strip()]):
+        keys = [name for name in kind.keys if self._environ.get(name, "").strip()]
+        if keys and may_take_key and not fixed:
             return keys[0]
         raise Blocked(
             f"{kind.title} is not logged in. Run {kind.log_in} or, to pay by the token, add api_key_env = "
@@ -75,18 +80,19 @@ class Account:
         )
 
     def cli(self, source: str = _LOGINS[0], folder: Path | None = None) -> Cli:
-        """With one source alone: a login has no key beside it, and a key has the empty `folder` for a login."""
-        kind, role, environ = self.kind, self._role, self._environ
+        """It is given only `source`: with a login it gets no key, and with a key the empty `folder` as its home."""
+        kind = self.kind
+        environ = self._environ
         env = dict(self._env)
-        cli = kind(role, env, lambda *arguments: self._ask(arguments, env))
+        cli = kind(self._role, env, lambda *arguments: self._ask(arguments, env))
         if source in _LOGINS:
             env |= _picked(environ, kind.login_variables)
             return cli
         if source != _NOBODY and not environ.get(source, "").strip():
             fix = f"Export it; for a loop that is already scheduled, then run `loopcron env set {source}`."
             raise Blocked(f"{source} is not set, and {kind.title} is to run on it. {fix}")
-        env |= _picked(environ, () if role.base_url else kind.server_variables)
-        env |= cli.key_variables(*((None, "no-key") if source == _NOBODY else (source, environ[source].strip())))
+        env |= _picked(environ, () if self._role.base_url else kind.server_variables)
+        env |= cli.key_variables(source, "no-key" if source == _NOBODY else environ[source].strip())
         env |= {kind.home: str(folder)} if folder else {}
         return cli
 
@@ -100,6 +106,10 @@ class Account:
         return result._replace(out=b"".join(lines).decode(errors="replace"))
 
 
+def _stated_source(role: Role) -> str | None:
+    return role.api_key_env or (_NOBODY if role.base_url else None)
+
+
 def described(source: str) -> str:
     words = {"subscription": "your subscription", "stored-key": "the API key that it is logged in with"}
     return {**words, _NOBODY: "nobody: it calls the server at base_url"}.get(source, f"the API key in {source}")
@@ -111,7 +121,8 @@ def to_keep(
     """What an entry keeps for its CLIs, with the source that is fixed now. A secret may come from `earlier`."""
     kept = _picked(environ, NETWORK_VARIABLES)
     for role in (role for role in loop.roles if role.agent in CLIS):
-        kind, variable = cli_named(role.agent), billing_variable(role.agent)
+        kind: type[Cli] = load(CLIS[role.agent])
+        variable = billing_variable(role.agent)
         if not machine:
             raise Blocked(
                 f'agent = "{role.agent}" runs only on this machine: {kind.title} and its login are not sent to a '
@@ -125,7 +136,7 @@ def to_keep(
         known = _picked(earlier, [role.api_key_env or ""]) | known
         account = Account(role, known, (loop.workspace, *loop.writable), Stop())
         source = account.source(None, may_take_key=earlier.get(variable) not in _LOGINS)
-        if not (role.api_key_env or role.base_url):
+        if not _stated_source(role):
             kept[variable] = source
         if source in _LOGINS:
             kept |= own
@@ -138,19 +149,18 @@ def describe(loop: LoopConfig, kept: Mapping[str, str]) -> list[str]:
     """For `add`: who pays, and what the caps mean."""
     lines = []
     for role in (role for role in loop.roles if role.agent in CLIS):
-        title = cli_named(role.agent).title
-        source = role.api_key_env or (_NOBODY if role.base_url else kept[billing_variable(role.agent)])
-        lines.append(f"{title} bills {described(source)}")
+        kind: type[Cli] = load(CLIS[role.agent])
+        source = _stated_source(role) or kept[billing_variable(role.agent)]
+        lines.append(f"{kind.title} bills {described(source)}")
         if source == "subscription":
             lines.append("on a subscription, dollars are what the tokens would cost at API prices")
-        if source in _LOGINS and role.agent == "claude" and sys.platform == "darwin":
-            hint = "a firing may not reach the Keychain; CLAUDE_CODE_OAUTH_TOKEN from `claude setup-token` always works"
-            lines += [] if "CLAUDE_CODE_OAUTH_TOKEN" in kept else [hint]
+        if source in _LOGINS:
+            lines += kind.login_advice(kept)
     soft = "the caps are not hard: a CLI reports a call's cost afterwards, so a round can pass one by about a call"
     return [*dict.fromkeys(lines), soft]
 
 
-def state(name: str, environ: Mapping[str, str], workspace: Path) -> tuple[bool, str]:
+def login_state(name: str, environ: Mapping[str, str], workspace: Path) -> tuple[bool, str]:
     """For `init`: whether the CLI is logged in, and a few words on it."""
     try:
         account = Account(Role(agent=name), environ, [workspace], Stop())

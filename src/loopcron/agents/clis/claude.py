@@ -1,11 +1,26 @@
 """Claude Code, run as `claude -p`."""
 
 import json
+import sys
 from collections.abc import Iterator, Mapping
 
-from loopcron.agents.clis.cli import SERVER, Ask, Cli, Job, Json, Login, Signs
-from loopcron.agents.clis.reports import Billed, Browsed, Ended, Report, Retrying, Said
-from loopcron.agents.prices import Prices
+from loopcron.agents import CONTEXT_FULL, REFUSED
+from loopcron.agents.clis.cli import (
+    SERVER,
+    Ask,
+    Browsed,
+    Cli,
+    Ended,
+    FailurePatterns,
+    Job,
+    Json,
+    Login,
+    Report,
+    Retrying,
+    Said,
+)
+from loopcron.agents.meter import Prices
+from loopcron.agents.providers.anthropic import Anthropic, usage_from
 from loopcron.errors import Blocked
 from loopcron.loop import JUDGE_MODEL, WORKER_MODEL, Role
 from loopcron.outcomes import OUT_OF_BUDGET, Cutoff
@@ -24,35 +39,41 @@ _CUTS = {
     "error_max_budget_usd": OUT_OF_BUDGET,
     "error_max_structured_output_retries": Cutoff("its verdicts could not be read"),
 }
-_LENT = f"mcp__{SERVER}"
+_OUR_TOOLS = f"mcp__{SERVER}"
 
 
 class Claude(Cli):
-    name, title = "claude", "Claude Code"
+    title = "Claude Code"
     install = "npm install -g @anthropic-ai/claude-code"
     log_in = "`claude auth login`"
     home = "CLAUDE_CONFIG_DIR"
     login_variables = (home, "CLAUDE_CODE_OAUTH_TOKEN")
     keys = MODEL_KEYS
     server_variables = ("ANTHROPIC_BASE_URL", "ANTHROPIC_CUSTOM_HEADERS")
-    signs = Signs(
+    failures = FailurePatterns(
         usage_limit=r"^You've (?:hit|reached) your|^You're out of",
         no_credit=r"billing_error|status 402|reached your specified",
         refused=r"authentication_failed|status 40[13]|disabled organization|organization has been disabled",
         no_model=r"model_not_found",
-        passing=r"rate_limit|overloaded|server_error|status 40[89]",
+        transient=r"rate_limit|overloaded|server_error|status 40[89]",
     )
 
     def __init__(self, role: Role, env: Mapping[str, str], ask: Ask) -> None:
         super().__init__(role, env, ask)
         # WebFetch makes its requests from this machine, so it can reach whatever `network` can.
         self._web = ["WebSearch", *(["WebFetch"] if role.network else [])] if role.web else []
+        self.reports_searches_late = bool(role.web)
         self._usage: Json = {}
         self._fault: str | None = None
         self._resets: float | None = None
 
+    @staticmethod
+    def login_advice(kept: Mapping[str, str]) -> list[str]:
+        hint = "a firing may not reach the Keychain; CLAUDE_CODE_OAUTH_TOKEN from `claude setup-token` always works"
+        return [hint] if sys.platform == "darwin" and "CLAUDE_CODE_OAUTH_TOKEN" not in kept else []
+
     def prices(self) -> Prices:
-        return Prices(self.role._replace(model=_ALIASES.get(self.role.model, self.role.model)))
+        return Anthropic.prices(self.role._replace(model=_ALIASES.get(self.role.model, self.role.model)))
 
     def login(self) -> Login | None:
         result = self.ask("--restricted", "auth", "status")  # as in a run, without a key from its settings
@@ -65,9 +86,9 @@ class Claude(Cli):
             return None
         return "subscription" if status.get("authMethod") in ("claude.ai", "oauth_token") else "stored-key"
 
-    def key_variables(self, name: str | None, key: str) -> dict[str, str]:
+    def key_variables(self, name: str, key: str) -> dict[str, str]:
         server = {"ANTHROPIC_BASE_URL": self.role.base_url} if self.role.base_url else {}
-        return {name if name and name in MODEL_KEYS else MODEL_KEYS[0]: key, **server}
+        return {name if name in MODEL_KEYS else MODEL_KEYS[0]: key, **server}
 
     def start(self, job: Job) -> tuple[list[str], dict[str, str]]:
         role = self.role
@@ -79,20 +100,20 @@ class Claude(Cli):
             *("-p", "--output-format=stream-json", "--verbose", "--include-partial-messages"),
             *("--restricted", "--disable-slash-commands", "--no-session-persistence", "--system-prompt-file=system.md"),
             *(f"--tools={','.join(self._web)}", "--strict-mcp-config", "--mcp-config=mcp.json"),
-            *("--permission-mode=dontAsk", f"--allowedTools={','.join([_LENT, *self._web])}"),
-            *(f"--model={role.model}", f"--max-turns={job.steps}"),
+            *("--permission-mode=dontAsk", f"--allowedTools={','.join([_OUR_TOOLS, *self._web])}"),
+            *(f"--model={role.model}", f"--max-turns={job.limits.steps}"),
             *([] if role.price else [f"--max-budget-usd={job.usd:.6f}"]),  # it counts at list prices
             *([f"--effort={role.effort}"] if role.effort else []),
             *([f"--json-schema={json.dumps(job.schema)}"] if job.schema else []),
         ]
-        patience = str(int(job.seconds + 60) * 1000)
+        timeout_ms = str(int(job.limits.timeout + 60) * 1000)
         return arguments, {
             **{f"CLAUDE_CODE_DISABLE_{part}": "1" for part in _OFF},
             "CLAUDE_CODE_MAX_OUTPUT_TOKENS": str(job.most_output),
             "CLAUDE_CODE_MAX_RETRIES": "3",
             "ENABLE_TOOL_SEARCH": "false",
-            "MCP_TOOL_TIMEOUT": patience,
-            "CLAUDE_CODE_MCP_TOOL_IDLE_TIMEOUT": patience,
+            "MCP_TOOL_TIMEOUT": timeout_ms,
+            "CLAUDE_CODE_MCP_TOOL_IDLE_TIMEOUT": timeout_ms,
         }
 
     def read(self, event: Json) -> Iterator[Report]:
@@ -103,7 +124,7 @@ class Claude(Cli):
             case {"type": "stream_event", "event": {"type": "message_start", "message": {"usage": usage}}}:
                 self._usage = usage
             case {"type": "stream_event", "event": {"type": "message_delta", "usage": usage}}:
-                yield Billed({**self._usage, **{name: n for name, n in usage.items() if n is not None}})
+                yield usage_from({**self._usage, **{name: n for name, n in usage.items() if n is not None}})
             case {"type": "system", "subtype": "api_retry", "error": why, "retry_delay_ms": delay}:
                 yield Retrying(f"{why}, status {event.get('error_status') or 'none'}", delay / 1000)
             case {"type": "assistant", "error": str(fault)}:
@@ -120,7 +141,7 @@ class Claude(Cli):
                 yield self._ending(event)._replace(usd=0.0 if self.role.price else event.get("total_cost_usd") or 0.0)
 
     def _require_only(self, tools: list[str]) -> None:
-        own = {tool for tool in tools if not tool.startswith(f"{_LENT}__")}
+        own = {tool for tool in tools if not tool.startswith(f"{_OUR_TOOLS}__")}
         if extra := own - {*self._web, "StructuredOutput"}:
             raise Blocked(f"Claude Code has tools that loopcron turned off and cannot confine: {some(sorted(extra))}.")
         if own == set(tools) or not own >= set(self._web):
@@ -129,15 +150,14 @@ class Claude(Cli):
     def _ending(self, result: Json) -> Ended:
         said = result.get("result") or "; ".join(result.get("errors") or ())
         if denied := sorted({denial["tool_name"] for denial in result.get("permission_denials") or ()}):
-            return Ended(
-                error=Blocked(f"Claude Code denied the tool {some(denied)}. Allow it in its managed settings.")
-            )
+            error = Blocked(f"Claude Code denied the tool {some(denied)}. Allow it in its managed settings.")
+            return Ended(error=error)
         if result.get("subtype") in _CUTS:
             return Ended(cut=_CUTS[result["subtype"]])
         if result.get("terminal_reason") == "prompt_too_long":
-            return Ended(cut=Cutoff("its context window was full"))
+            return Ended(cut=CONTEXT_FULL)
         if result.get("stop_reason") == "refusal":
-            return Ended(cut=Cutoff("the model refused the task"))
+            return Ended(cut=REFUSED)
         if self._fault == "max_output_tokens" and result.get("is_error"):
             return Ended(cut=Cutoff("its replies kept hitting the output limit"))
         if result.get("is_error") or result.get("subtype") != "success":  # a failed API call is a "success" too

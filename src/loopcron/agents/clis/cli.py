@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, ClassVar, Literal, NamedTuple
 
-from loopcron.agents.clis.reports import Report
-from loopcron.agents.prices import Prices
+from loopcron.agents.meter import Prices, TokenUsage
 from loopcron.errors import Blocked, Deferred, LoopcronError
-from loopcron.loop import Role
+from loopcron.loop import Limits, Role
+from loopcron.outcomes import Cutoff
 from loopcron.sandbox.process import ProcessResult
 from loopcron.util.text import one_line
 
@@ -25,14 +25,14 @@ RATE_LIMIT_WAIT = 60.0
 _UNKNOWN_RESET_WAIT = 3600.0
 
 
-class Signs(NamedTuple):
+class FailurePatterns(NamedTuple):
     """Patterns by which each kind of failure is known, in the order in which they are tried."""
 
     usage_limit: str
     no_credit: str
     refused: str
     no_model: str
-    passing: str
+    transient: str
 
 
 class Job(NamedTuple):
@@ -43,18 +43,47 @@ class Job(NamedTuple):
     """For a judge's answer."""
     url: str
     token: str
-    """With `url`, the way to loopcron's server."""
+    """With `url`, for loopcron's tool server."""
     usd: float
     most_output: int
     """The tokens for one reply."""
-    steps: int
-    seconds: float
+    limits: Limits
+
+
+class Said(NamedTuple):
+    text: str
+
+
+class Browsed(NamedTuple):
+    """A use of one of the CLI's own web tools."""
+
+    tool: str
+    subject: str
+
+
+class Retrying(NamedTuple):
+    """A call failed, and it will try again."""
+
+    why: str
+    wait: float = 0.0
+
+
+class Ended(NamedTuple):
+    text: str = ""
+    answer: object = None
+    cut: Cutoff | None = None
+    error: LoopcronError | None = None
+    usd: float = 0.0
+    """What the CLI says that all of it cost, if it does."""
+
+
+Report = Said | Browsed | TokenUsage | Retrying | Ended
+"""What a CLI reports as it runs. A `TokenUsage` is that of one reply."""
 
 
 class Cli(ABC):
     """An instance follows one run of the program."""
 
-    name: ClassVar[str]
     title: ClassVar[str]
     install: ClassVar[str]
     log_in: ClassVar[str]
@@ -64,14 +93,23 @@ class Cli(ABC):
     keys: ClassVar[tuple[str, ...]]
     server_variables: ClassVar[tuple[str, ...]]
     """These go with a key from the environment, and never with a login."""
-    signs: ClassVar[Signs]
+    failures: ClassVar[FailurePatterns]
     lingers: ClassVar[bool] = False
-    """It does not exit soon after its last word."""
+    """It does not exit soon after its last message."""
+    reports_searches_late = False
+    """The cost of its web calls is only in its closing total."""
+    began = False
+    """It got far enough to call the model."""
 
     def __init__(self, role: Role, env: Mapping[str, str], ask: Ask) -> None:
-        self.role, self.env, self.ask = role, env, ask
-        self.began = False
-        """It got far enough to call the model."""
+        self.role = role
+        self.env = env
+        self.ask = ask
+
+    @staticmethod
+    def login_advice(kept: Mapping[str, str]) -> list[str]:
+        """For `add`, given the variables that the entry keeps."""
+        return []
 
     @abstractmethod
     def prices(self) -> Prices: ...
@@ -80,7 +118,7 @@ class Cli(ABC):
     def login(self) -> Login | None: ...
 
     @abstractmethod
-    def key_variables(self, name: str | None, key: str) -> dict[str, str]:
+    def key_variables(self, name: str, key: str) -> dict[str, str]:
         """How it is given the key that came from the variable `name`."""
 
     @abstractmethod
@@ -93,23 +131,24 @@ class Cli(ABC):
 
     def failure(self, said: str, *, codes: str = "", resets: float | None = None) -> LoopcronError:
         """`codes` is what else it reported of the failure, and `resets` when a usage limit that it has hit ends."""
-        title, signs, words = self.title, self.signs, one_line(said, 300).rstrip(".")
+        title = self.title
+        words = one_line(said, 300).rstrip(".")
 
-        def shows(sign: str) -> bool:
-            return bool(re.search(sign, f"{said}\n{codes}", re.IGNORECASE))
+        def shows(pattern: str) -> bool:
+            return bool(re.search(pattern, f"{said}\n{codes}", re.IGNORECASE))
 
-        if resets or shows(signs.usage_limit):
+        if resets or shows(self.failures.usage_limit):
             wait = resets - time.time() if resets else _UNKNOWN_RESET_WAIT
             return Deferred(f"{title} is at its usage limit: {words}.", max(wait, RATE_LIMIT_WAIT))
-        if shows(signs.no_credit):
+        if shows(self.failures.no_credit):
             return Blocked(f"{title} cannot bill more: {words}. Add credit or raise the account's limit.")
-        if shows(signs.refused):
+        if shows(self.failures.refused):
             return Blocked(
                 f"{title} was refused: {words}. Log in again with {self.log_in} or, if the loop runs on an API key, "
                 "export a valid one; for a scheduled loop, then run `loopcron env set` with its name."
             )
-        if shows(signs.no_model):
+        if shows(self.failures.no_model):
             return Blocked(f"{title} cannot use the model {self.role.model}: {words}. Correct `model`.")
-        if shows(signs.passing):
+        if shows(self.failures.transient):
             return Deferred(f"{title} got no reply: {words}.", RATE_LIMIT_WAIT)
         return LoopcronError(f"{title} failed: {words}.")

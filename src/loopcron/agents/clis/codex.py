@@ -8,14 +8,25 @@ import tomllib
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import Any
 
-from loopcron.agents.clis.cli import SERVER, Ask, Cli, Job, Json, Login, Signs
-from loopcron.agents.clis.reports import Billed, Browsed, Ended, Report, Retrying, Said
-from loopcron.agents.prices import Prices, input_tokens
+from loopcron.agents import CONTEXT_FULL
+from loopcron.agents.clis.cli import (
+    SERVER,
+    Ask,
+    Browsed,
+    Cli,
+    Ended,
+    FailurePatterns,
+    Job,
+    Json,
+    Login,
+    Report,
+    Retrying,
+    Said,
+)
+from loopcron.agents.meter import Prices, TokenUsage
 from loopcron.errors import Blocked
 from loopcron.loop import Role
-from loopcron.outcomes import Cutoff
 from loopcron.util.text import one_line
 
 _FEATURES_OFF = (
@@ -52,41 +63,25 @@ _COUNTS = {
     "output_tokens": "output_token_count",
 }
 """Each count's name in the closing total, and in the log record of one reply."""
-_SEARCH_USD = 0.01
-_KEY, _TOKEN = "CODEX_API_KEY", "LOOPCRON_TOOLS_TOKEN"
+_KEY = "CODEX_API_KEY"
+_TOKEN = "LOOPCRON_TOOLS_TOKEN"
 _STORE = "cli_auth_credentials_store"
 
 
-class _OpenAiPrices(Prices):
-    def cost(self, usage: Mapping[str, Any]) -> float:
-        if self._role.price:
-            return super().cost(usage)
-        from genai_prices import Usage, calc_price
-
-        counts = Usage(
-            input_tokens=input_tokens(usage),
-            cache_read_tokens=usage.get("cache_read_input_tokens", 0),
-            cache_write_tokens=usage.get("cache_creation_input_tokens", 0),
-            output_tokens=usage["output_tokens"],
-        )
-        searches: int = usage.get("searches", 0)
-        return float(calc_price(counts, self._role.model, provider_id="openai").total_price) + searches * _SEARCH_USD
-
-
 class Codex(Cli):
-    name, title = "codex", "Codex"
+    title = "Codex"
     install = "npm install -g @openai/codex"
     log_in = "`codex login`"
     home = "CODEX_HOME"
     login_variables = (home, "CODEX_ACCESS_TOKEN", "DBUS_SESSION_BUS_ADDRESS")
     keys = (_KEY, "OPENAI_API_KEY")
     server_variables = ("OPENAI_BASE_URL",)
-    signs = Signs(
+    failures = FailurePatterns(
         usage_limit=r"hit your usage limit",
         no_credit=r"Quota exceeded|out of credits|spend (?:cap|limit)|billing_hard_limit|upgrade to Plus|status:? 402",
         refused=r"status:? 40[13]|(?:log|sign) in again",
         no_model=r"status:? 404|model_not_found|model is not supported",
-        passing=r"status:? (?:408|429|5\d\d)|disconnected|high demand|capacity|connection|timed out|rate limit",
+        transient=r"status:? (?:408|429|5\d\d)|disconnected|high demand|capacity|connection|timed out|rate limit",
     )
     lingers = True
 
@@ -97,7 +92,7 @@ class Codex(Cli):
         self._said = ""
 
     def prices(self) -> Prices:
-        return _OpenAiPrices(self.role)
+        return Prices(self.role, "openai")
 
     def login(self) -> Login | None:
         result = self.ask("login", "status")
@@ -107,7 +102,7 @@ class Codex(Cli):
             raise Blocked(f"`codex login status` failed: {_last(result.err)}")
         return None
 
-    def key_variables(self, name: str | None, key: str) -> dict[str, str]:
+    def key_variables(self, name: str, key: str) -> dict[str, str]:
         return {_KEY: key}
 
     def start(self, job: Job) -> tuple[list[str], dict[str, str]]:
@@ -120,7 +115,7 @@ class Codex(Cli):
             "bearer_token_env_var": _TOKEN,
             "required": True,
             "default_tools_approval_mode": "approve",
-            "tool_timeout_sec": int(job.seconds + 60),
+            "tool_timeout_sec": int(job.limits.timeout + 60),
         }
         settings = {
             **_SETTINGS,
@@ -196,18 +191,19 @@ class Codex(Cli):
                     yield self._bill(rest)
                 yield Ended(self._said, _parsed(self._said))
             case {"type": "turn.failed", "error": {"message": str(said)}} if "context window" in said:
-                yield Ended(cut=Cutoff("its context window was full"))
+                yield Ended(cut=CONTEXT_FULL)
             case {"type": "turn.failed", "error": {"message": str(said)}}:
                 yield Ended(error=self.failure(said, resets=reset_time(said, time.time())))
 
-    def _bill(self, counts: dict[str, int]) -> Billed:
+    def _bill(self, counts: dict[str, int]) -> TokenUsage:
         for name, count in counts.items():
             self._counted[name] += count
-        read, written = counts["cached_input_tokens"], counts["cache_write_input_tokens"]
-        searches, self._searches = self._searches, 0
-        cached = {"cache_read_input_tokens": read, "cache_creation_input_tokens": written}
-        fresh = max(counts["input_tokens"] - read - written, 0)
-        return Billed({"input_tokens": fresh, **cached, "output_tokens": counts["output_tokens"], "searches": searches})
+        searches = 0 if self.role.price else self._searches
+        self._searches = 0
+        cache_read = counts["cached_input_tokens"]
+        cache_write = counts["cache_write_input_tokens"]
+        read = max(counts["input_tokens"], cache_read + cache_write)
+        return TokenUsage(read, counts["output_tokens"], searches, cache_read, cache_write)
 
 
 def reset_time(said: str, now: float) -> float | None:
@@ -223,8 +219,8 @@ def reset_time(said: str, now: float) -> float | None:
     if month:
         number = "JanFebMarAprMayJunJulAugSepOctNovDec".find(month) // 3 + 1
         midnight = midnight.replace(year=int(year), month=number or 1, day=int(day))
-    reset = midnight + timedelta(hours=int(hour) % 12 + 12 * (half == "P"), minutes=int(minute) + 1)
-    return reset.timestamp()
+    hours = int(hour) % 12 + (12 if half == "P" else 0)
+    return (midnight + timedelta(hours=hours, minutes=int(minute) + 1)).timestamp()
 
 
 def _parsed(text: str) -> object:

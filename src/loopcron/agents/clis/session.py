@@ -9,19 +9,18 @@ from math import inf
 from pathlib import Path
 from queue import Empty, SimpleQueue
 
-from loopcron.agents.clis.cli import RATE_LIMIT_WAIT, Cli, Json
-from loopcron.agents.clis.meter import Meter
-from loopcron.agents.clis.reports import Billed, Browsed, Ended, Retrying, Said
+from loopcron.agents import out_of_steps, out_of_time
+from loopcron.agents.clis.cli import RATE_LIMIT_WAIT, Browsed, Cli, Ended, Json, Retrying, Said
+from loopcron.agents.clis.meter import CliMeter
 from loopcron.agents.clis.server import ServerRequest
+from loopcron.agents.meter import TokenUsage
 from loopcron.agents.tools.toolbox import ToolResult
 from loopcron.errors import Blocked, Deferred, LoopcronError
-from loopcron.events import Notice, Text, Who
+from loopcron.events import Notice, Text
 from loopcron.outcomes import OUT_OF_BUDGET, Cutoff
-from loopcron.runtime.context import RoundContext
 from loopcron.sandbox import process
 from loopcron.sandbox.process import ProcessResult
 from loopcron.util.stop import Stop
-from loopcron.util.times import duration
 
 _POLL = 0.05
 _REPORT_DELAY = 0.5
@@ -33,32 +32,35 @@ _LONGEST_WAIT = 15.0
 class Session:
     def __init__(
         self,
-        who: Who,
         cli: Cli,
-        context: RoundContext,
-        meter: Meter,
+        meter: CliMeter,
+        until: float,
         use: Callable[[str, object], ToolResult],
         browsed: Callable[[Browsed], None],
     ) -> None:
-        self._who, self._cli, self._context, self._meter = who, cli, context, meter
-        self._use, self._browsed = use, browsed
+        self._cli = cli
+        self._meter = meter
+        self._context = meter.context
+        self._until = until
+        self._use = use
+        self._browsed = browsed
         self.inbox: SimpleQueue[ServerRequest | Json | ProcessResult | Exception] = SimpleQueue()
         self._calls: list[ServerRequest] = []
         self._said = ""
         self._ended: Ended | None = None
         self._exit: ProcessResult | None = None
         self._retrying: Retrying | None = None
-        self._unseen = False
+        self._used_web = False
         """It used the web, whose cost it may report only at the end."""
         self._answered_at = 0
         """How many replies had been billed when a tool last answered."""
         self.total: float | None = 0.0
-        """What `Meter.close` is to be told."""
+        """What `CliMeter.close` is to be told."""
 
-    def run(self, argv: Sequence[str], folder: Path, env: Mapping[str, str], prompt: str, until: float) -> Ended:
+    def run(self, argv: Sequence[str], folder: Path, env: Mapping[str, str], prompt: str) -> Ended:
         with self._started(argv, folder, env, prompt):
             self.total = None
-            cut = self._converse(until)
+            cut = self._converse()
             if self._ended and (self._ended.error or self._ended.cut or not self._cli.lingers):
                 self._listen(_EXIT_DELAY)  # it has its last reports to send, and its files to write
         if ended := self._ended:
@@ -69,64 +71,69 @@ class Session:
         if cut:
             return Ended(self._said, cut=cut)
         assert self._exit
-        title, said = self._cli.title, self._context.redact(self._exit.err.strip())[-400:] or "It said nothing."
+        title = self._cli.title
+        said = self._context.redact(self._exit.err.strip())[-400:] or "It said nothing."
         if self._cli.began:
             raise LoopcronError(f"{title} ended with status {self._exit.code} before it had finished: {said}")
         self.total = 0.0
         raise Blocked(f"{title} did not start. Update it, if it is an older version. It said: {said}")
 
-    def _converse(self, until: float) -> Cutoff | None:
+    def _converse(self) -> Cutoff | None:
         """Until the CLI has finished or exited, or else gives the reason to cut it off."""
         while not (self._ended or self._exit):
-            self._require_replies(until)
-            if cut := self._answer(self._calls.pop(0), until) if self._calls else self._watch(until):
+            self._require_replies()
+            cut = self._answer(self._calls.pop(0)) if self._calls else self._watch()
+            if cut:
                 return cut
         return None
 
-    def _require_replies(self, until: float) -> None:
+    def _require_replies(self) -> None:
         """A round is not spent on waiting for the API."""
-        if (retry := self._retrying) and (retry.wait > _LONGEST_WAIT or time.monotonic() >= until):
-            if retry.wait > _LONGEST_WAIT and not self._unseen:
+        retry = self._retrying
+        if retry and (retry.wait > _LONGEST_WAIT or time.monotonic() >= self._until):
+            if retry.wait > _LONGEST_WAIT and not self._used_web:
                 self.total = 0.0
             raise Deferred(f"{self._cli.title} got no reply: {retry.why}.", max(retry.wait, RATE_LIMIT_WAIT))
 
-    def _watch(self, until: float) -> Cutoff | None:
+    def _watch(self) -> Cutoff | None:
         """It can go on without a tool of ours: by searching, or after a reply that was empty or too long."""
-        meter, replies = self._meter, self._meter.replies
-        if meter.broke():  # that reply may have been its last, or have called a tool
+        meter = self._meter
+        replies = meter.replies
+        if meter.exhausted():  # that reply may have been its last, or have called a tool
             self._listen(_EXIT_DELAY, lambda: bool(self._calls or self._ended or meter.replies > replies))
             return None if self._calls or self._ended or self._exit else OUT_OF_BUDGET
-        if cut := self._limit(until, spare_steps=2):
+        if cut := self._limit(spare_steps=2):
             return cut
         self._receive()
         return None
 
-    def _answer(self, call: ServerRequest, until: float) -> Cutoff | None:
+    def _answer(self, call: ServerRequest) -> Cutoff | None:
         """The CLI cannot call the model again until it has the answer, so here it is cut at no cost."""
-        meter, reported = self._meter, time.monotonic() + _REPORT_DELAY
+        meter = self._meter
+        reported = time.monotonic() + _REPORT_DELAY
         outcome = self._use(call.tool, call.arguments)
         if meter.tight(outcome.text):
             self._listen(reported - time.monotonic())
         while not self.inbox.empty():
             self._receive()
         meter.add(outcome.text)
-        if cut := self._limit(until):
+        if cut := self._limit():
             self._listen(reported - time.monotonic())
-            if meter.replies > self._answered_at and not self._unseen:
+            if meter.replies > self._answered_at and not self._used_web:
                 self.total = 0.0
             return cut
         self._answered_at = meter.replies
         call.answer.put(outcome)
         return None
 
-    def _limit(self, until: float, spare_steps: int = 0) -> Cutoff | None:
+    def _limit(self, spare_steps: int = 0) -> Cutoff | None:
         limits = self._context.loop.limits
-        if time.monotonic() >= until:
-            return Cutoff(f"it ran out of time ({duration(limits.timeout)})", "timeout")
-        if self._meter.broke():
+        if time.monotonic() >= self._until:
+            return out_of_time(limits)
+        if self._meter.exhausted():
             return OUT_OF_BUDGET
         if self._meter.replies >= limits.steps + spare_steps:
-            return Cutoff(f"it used all {limits.steps} steps", "steps")
+            return out_of_steps(limits)
         return None
 
     def _listen(self, seconds: float, enough: Callable[[], bool] = lambda: False) -> None:
@@ -154,26 +161,28 @@ class Session:
             match report:
                 case Said(text):
                     self._said = text
-                    self._context.emit(Text(self._who, self._context.redact(text.strip()) + "\n"))
+                    self._context.emit(Text(self._meter.who, self._context.redact(text.strip()) + "\n"))
                 case Browsed():
-                    self._unseen = True
+                    self._used_web = True
                     self._browsed(report)
                 case Retrying(why):
                     self._retrying = report
                     self._context.emit(Notice(f"{self._cli.title} is trying again: {why}"))
-                case Billed(usage):
+                case TokenUsage():
                     self._retrying = None
-                    self._meter.charge(usage)
+                    self._meter.charge(report)
                 case Ended():
                     self._ended = report
 
     @contextlib.contextmanager
     def _started(self, argv: Sequence[str], folder: Path, env: Mapping[str, str], prompt: str) -> Iterator[None]:
-        stop, inbox = Stop(), self.inbox
+        stop = Stop()
+        inbox = self.inbox
 
         def on_line(line: bytes) -> None:
-            with contextlib.suppress(ValueError):  # a wrapper's chatter
-                if isinstance(event := json.loads(line), dict):
+            with contextlib.suppress(ValueError):  # a wrapper script may print other lines
+                event = json.loads(line)
+                if isinstance(event, dict):
                     inbox.put(event)
 
         def run() -> None:

@@ -1,4 +1,4 @@
-"""read, write and edit."""
+"""The read, write and edit tools."""
 
 import itertools
 import os
@@ -16,10 +16,11 @@ PAGE_LINES = 500
 PAGE_SIZE = 24_000
 LONGEST_LINE = 4_000
 LARGEST_EDIT = 20_000_000
+_WORD = "".join(chr(code) for code in range(33, 127) if chr(code) not in "\"',")
 
 
-def read(reach: PathPolicy, path: str, offset: int = 1, limit: int = PAGE_LINES) -> str:
-    file = reach.readable(path)
+def read(paths: PathPolicy, path: str, offset: int = 1, limit: int = PAGE_LINES) -> str:
+    file = paths.readable(path)
     if file.is_dir():
         raise ToolError(f"{path} is a folder. List it with glob.")
     return page(_regular(file, path), offset, limit)
@@ -27,7 +28,8 @@ def read(reach: PathPolicy, path: str, offset: int = 1, limit: int = PAGE_LINES)
 
 def page(file: Path, offset: int = 1, limit: int = PAGE_LINES) -> str:
     shown: list[str] = []
-    offset, size = max(offset, 1), 0
+    offset = max(offset, 1)
+    size = 0
     with open(file, encoding="utf-8-sig", errors="replace") as text:
         if b"\0" in text.buffer.peek(8000)[:8000]:  # type: ignore[attr-defined]
             return f"[binary file, {file.stat().st_size} bytes]"
@@ -49,11 +51,8 @@ def lines(text: IO[str]) -> Iterator[str]:
         yield line
 
 
-_WORD = "".join(chr(code) for code in range(33, 127) if chr(code) not in "\"',")
-
-
-def write(context: RoundContext, reach: PathPolicy, path: str, content: str) -> str:
-    file = reach.writable(path)
+def write(context: RoundContext, paths: PathPolicy, path: str, content: str) -> str:
+    file = paths.writable(path)
     if file.exists():
         _regular(file, path)
     if MARK in content:
@@ -62,13 +61,15 @@ def write(context: RoundContext, reach: PathPolicy, path: str, content: str) -> 
     return f"Wrote {path}."
 
 
-def edit(context: RoundContext, reach: PathPolicy, path: str, old: str, new: str, all: bool = False) -> str:
-    file = _regular(reach.writable(path), path)
+def edit(context: RoundContext, paths: PathPolicy, path: str, old: str, new: str, all: bool = False) -> str:
+    file = _regular(paths.writable(path), path)
     data = _whole(file, path)
     context.refuse_markers(f"{old}\n{new}", unless_in=data)
-    before, after = old.encode(errors="replace"), new.encode(errors="replace")
+    before = old.encode(errors="replace")
+    after = new.encode(errors="replace")
     if b"\r\n" in data and b"\r" not in before + after and (b"\n" not in before or before not in data):
-        before, after = before.replace(b"\n", b"\r\n"), after.replace(b"\n", b"\r\n")
+        before = before.replace(b"\n", b"\r\n")
+        after = after.replace(b"\n", b"\r\n")
     found = data.count(before) if before else 0
     if not found:
         raise ToolError(f"`old` is not in {path}. It must match exactly, white space included. Read the file again.")

@@ -1,4 +1,4 @@
-"""Which paths the built-in agent's file tools may touch."""
+"""Which paths an agent's file tools may touch."""
 
 import os
 import sys
@@ -16,7 +16,8 @@ class PathPolicy:
     """No command runs while a file tool does, so a path cannot change between being resolved and being used."""
 
     def __init__(self, context: RoundContext) -> None:
-        self._context, self._loop = context, context.loop
+        self._context = context
+        self._loop = context.loop
 
     def readable(self, name: str) -> Path:
         path = Path(os.path.realpath(self._loop.workspace / name))
@@ -31,16 +32,14 @@ class PathPolicy:
         return path
 
     def writable(self, name: str) -> Path:
-        path, workspace = self.readable(name), self._loop.workspace
+        path = self.readable(name)
+        workspace = self._loop.workspace
         if not within(path, (workspace, *self._loop.writable)):
             raise ToolError(f"{name} is read-only.")
         inner = path.relative_to(workspace).as_posix() if path.is_relative_to(workspace) else path.name
         in_git = ".git" in inner.lower().split("/")
-        if (
-            in_git
-            or self._protect(inner)
-            or any(self._identity(part) in self._frozen for part in (path, *path.parents))
-        ):
+        frozen = any(self._identity(part) in self._frozen for part in (path, *path.parents))
+        if in_git or frozen or self._protect(inner):
             run = path in scripts.named_by(self._loop)
             otherwise = ", or say that the user must list it in `writable`, since the loop runs it" if run else ""
             raise ToolError(f"{name} is protected. Meet the goal without changing it{otherwise}.")

@@ -1,4 +1,4 @@
-"""glob and grep. Both pass over ignored files, unless only those match."""
+"""The glob and grep tools. Both skip ignored files, unless only those match."""
 
 import contextlib
 import itertools
@@ -25,14 +25,14 @@ Find = Callable[[str, int], int | None]
 """Where the pattern first matches in a text, from an offset on."""
 
 
-def glob(context: RoundContext, reach: PathPolicy, pattern: str) -> str:
+def glob(context: RoundContext, paths: PathPolicy, pattern: str) -> str:
     def names(ignore: bool) -> Iterator[str]:
-        return (name for name, _ in files(context, reach, pattern, ignore))
+        return (name for name, _ in files(context, paths, pattern, ignore))
 
     return _first(names, MOST_FILES, "files")
 
 
-def grep(context: RoundContext, reach: PathPolicy, pattern: str, glob: str = "**") -> str:
+def grep(context: RoundContext, paths: PathPolicy, pattern: str, glob: str = "**") -> str:
     import regex  # unlike `re`, it can be given a timeout
 
     try:
@@ -48,7 +48,7 @@ def grep(context: RoundContext, reach: PathPolicy, pattern: str, glob: str = "**
         return hit.start() if hit else None
 
     def matches(ignore: bool) -> Iterator[str]:
-        for name, path in files(context, reach, glob, ignore):
+        for name, path in files(context, paths, glob, ignore):
             if name not in searched:
                 searched.add(name)
                 for number, line, column in _hits(path, find, across_lines="\n" in pattern or "\\n" in pattern):
@@ -73,14 +73,16 @@ def _hits(path: str, find: Find, *, across_lines: bool) -> Iterator[tuple[int, s
             number += text.count("\n", done, start)
             line = text[start:end].removesuffix("\n")
             # In a chunk, `\s` and `[^x]` also match a line's end, so the line has to match by itself too.
-            if (column := find(line, 0)) is not None or across_lines:
+            column = find(line, 0)
+            if column is not None or across_lines:
                 yield number, line, column or at - start
-            number, done = number + text.count("\n", start, end), end
+            number += text.count("\n", start, end)
+            done = end
         number += text.count("\n", done)
 
 
 def _excerpt(context: RoundContext, line: str, column: int, find: Find) -> str:
-    """A long line is shown from shortly before the match. It is scrubbed first, so that no cut halves a secret."""
+    """A long line is shown from shortly before the match. It is redacted first, so that no cut halves a secret."""
     clean = context.redact(line[max(column - 2000, 0) : column + 2000])
     at = find(clean, 0) or 0
     before = re.sub(r"\s+", " ", clean[:at])
@@ -95,16 +97,17 @@ def _first(results: Callable[[bool], Iterator[str]], most: int, what: str) -> st
     return f"No {what}."
 
 
-def files(context: RoundContext, reach: PathPolicy, pattern: str, ignore: bool) -> Iterator[tuple[str, str]]:
+def files(context: RoundContext, paths: PathPolicy, pattern: str, ignore: bool) -> Iterator[tuple[str, str]]:
     """The name to show and the real path of each match."""
     workspace = context.loop.workspace
     named, rest = _split(workspace, pattern)
-    start = reach.readable(named or ".")
+    start = paths.readable(named or ".")
     if start.is_file() and not rest:
         yield named, str(start)
         return
     if "/" not in named and not rest and not start.is_dir():  # a bare name is looked for at any depth
-        named, rest, start = "", named, workspace
+        named, rest = "", named
+        start = workspace
     anchor = "/" if named or "/" in rest else "**/"
     match = Patterns((anchor + (rest or "**"),))
     # The walk begins at the workspace where it can, since the ignore rules on the way count.
@@ -120,7 +123,7 @@ def files(context: RoundContext, reach: PathPolicy, pattern: str, ignore: bool) 
     for name, entry in walk.files(root, ignore=ignore, enter=enter):
         if entry.is_file() and name.startswith(below) and match(name[len(below) :]) and shown + name not in hidden:
             try:
-                yield shown + name, str(reach.readable(entry.path)) if entry.is_symlink() else entry.path
+                yield shown + name, str(paths.readable(entry.path)) if entry.is_symlink() else entry.path
             except ToolError:
                 continue
 

@@ -1,4 +1,4 @@
-"""The built-in agent's tools: what the model is told of them, and running its calls."""
+"""An agent's tools: what the model is told of them, and running its calls."""
 
 import time
 from functools import partial
@@ -41,7 +41,7 @@ class ToolSpec(NamedTuple):
         known = self.required | self.optional
         given = {k: v for k, v in arguments.items() if v is not None} if isinstance(arguments, dict) else {}
         if not self.required.keys() <= given.keys() or any(type(v) is not known.get(k) for k, v in given.items()):
-            usage = ", ".join(f"{k}{'?' * (k in self.optional)}: {_JSON_TYPES[kind]}" for k, kind in known.items())
+            usage = ", ".join(f"{k}{'?' if k in self.optional else ''}: {_JSON_TYPES[t]}" for k, t in known.items())
             raise ToolError(f"Wrong arguments. Use {self.name}({usage}).")
         return given
 
@@ -96,14 +96,18 @@ class ToolResult(NamedTuple):
 
 class Toolbox:
     def __init__(self, who: Who, role: Role, context: RoundContext, box: Box | None, until: float) -> None:
-        self._who, self._role, self._context, self._box = who, role, context, box
+        self.who = who
+        self._role = role
+        self._context = context
+        self._box = box
         self.until = until
-        self._reach = reach = PathPolicy(context)
+        self._paths = PathPolicy(context)
         offered: list[OfferedTool] = [(READ, self._read)]
         if who == "worker" and role.permissions != "read":
-            offered += [(WRITE, partial(files.write, context, reach))]
-            offered += [(EDIT, partial(files.edit, context, reach))]
-        offered += [(GLOB, partial(search.glob, context, reach)), (GREP, partial(search.grep, context, reach))]
+            offered.append((WRITE, partial(files.write, context, self._paths)))
+            offered.append((EDIT, partial(files.edit, context, self._paths)))
+        offered.append((GLOB, partial(search.glob, context, self._paths)))
+        offered.append((GREP, partial(search.grep, context, self._paths)))
         if box:
             offered.append((_shell_tool(role), self._shell))
         offered.append((NOW, lambda: iso(context.run.clock(), context.run.due.tzinfo)))
@@ -120,10 +124,14 @@ class Toolbox:
         """Add the extensions' tools. Starting those is not the agent's time."""
         began = time.monotonic()
         for extension in self._context.extensions:
-            for tool, run in extension.tools(self._context, self._who, [*self._tools], lambda: self.until):
+            for tool, run in extension.tools(self._context, self.who, [*self._tools], lambda: self.until):
                 self._tools[tool.name] = (tool, run)
                 self.definitions.append(tool.definition())
         self.until += time.monotonic() - began
+
+    def is_own(self, name: str) -> bool:
+        """Whether loopcron defines this tool, and not the user or a server."""
+        return name in self._tools and isinstance(self._tools[name][0], ToolSpec)
 
     def run(self, name: str, arguments: object) -> ToolResult:
         """The result as the model will see it."""
@@ -142,20 +150,20 @@ class Toolbox:
         return "Asked." if self.question else "Say what you want to know."
 
     def _read(self, path: str, **page: int) -> str:
-        if path == CALLS and self._who == "judge":
+        if path == CALLS and self.who == "judge":
             return files.page(self._context.run.folder / CALLS_FILE, **page)
-        return files.read(self._reach, path, **page)
+        return files.read(self._paths, path, **page)
 
     def _shell(self, command: str, timeout: int = _SHELL_SECONDS) -> str:
         assert self._box
         if len(command.encode()) > _LONGEST_COMMAND:
             raise ToolError("The command is too long. Put it in a file.")
-        if self._who == "worker":
+        if self.who == "worker":
             self._context.refuse_markers(command)
         seconds = max(min(timeout, self.until - time.monotonic()), 0.01)
         result = self._box.run(command, seconds, network=self._role.network)
         output = printable(self._context.redact(result.out))
-        output = clip(normalize_output(output) if self._who == "judge" else output, OUTPUT_SIZE).rstrip()
+        output = clip(normalize_output(output) if self.who == "judge" else output, OUTPUT_SIZE).rstrip()
         if result.code is None:
             return f"{output}\n[timed out after {duration(seconds)}]".lstrip()
         return f"{output}\n[exit {result.code}]".lstrip() if result.code else output or "[no output]"

@@ -31,9 +31,8 @@ class McpServers(Extension):
     def preflight(self, context: RoundContext, stage: Stage) -> None:
         for connection in self._connect(context.loop.servers, context):
             server = connection.server
-            writers = [
-                each.name for each in connection.tools if not (each.annotations and each.annotations.read_only_hint)
-            ]
+            tools = connection.tools
+            writers = [tool.name for tool in tools if not (tool.annotations and tool.annotations.read_only_hint)]
             if given := some(name for name in writers if _allows(server.verify, name)):
                 context.emit(Notice(f"Judges may call {given}, which {server.name} does not describe as read-only."))
 

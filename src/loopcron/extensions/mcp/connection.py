@@ -24,6 +24,7 @@ from loopcron.extensions.mcp.program import Program, value_of
 from loopcron.loop import VARIABLE, Server
 from loopcron.runtime.context import RoundContext
 from loopcron.sandbox.process import LONGEST_LINE
+from loopcron.util.log import debug
 from loopcron.util.text import encodable, one_line, printable
 from loopcron.util.times import duration
 
@@ -31,21 +32,24 @@ _MOST_PAGES = 100
 _SESSION_GONE = (400, 404)
 """The protocol says 404, and many servers say 400."""
 
-for _name in ("mcp", "client"):  # or its tracebacks, which quote the server, would reach stderr unscrubbed
+for _name in ("mcp", "client"):  # or its tracebacks, which quote the server, would reach stderr unredacted
     logging.getLogger(_name).addHandler(logging.NullHandler())
 
 
 class Declined(Blocked):
-    pass
+    """A program that is still running answered with an error."""
 
 
 class Connection:
     def __init__(self, server: Server, program: Program | None, context: RoundContext, *, probe: bool) -> None:
         """With `probe`, the client first asks which protocol the server speaks. Without, it sends `initialize`."""
-        self.server, self._program, self._context = server, program, context
+        self.server = server
+        self._program = program
+        self._context = context
         self.tools: list[types.Tool] = []
         self._client: Client | None = None
-        self._refusal, self._forgotten = "", False
+        self._http_error = ""
+        self._session_gone = False
         self._settled = threading.Event()
         transport = _pipes(program) if program else self._http(*_request(server, context))
         self._cleanup = context.run.cleanup.enter_context(contextlib.ExitStack())
@@ -58,31 +62,34 @@ class Connection:
 
     @property
     def ended(self) -> bool:
-        return self._forgotten or self._serving.done() or bool(self._program and self._program.ended)
+        return self._session_gone or self._serving.done() or bool(self._program and self._program.ended)
 
     def close(self) -> None:
         self._cleanup.close()
 
     def wait_for_start(self) -> None:
-        """Raises Blocked, or Declined if a program that is still running answered with an error."""
+        """Raises Blocked or Declined."""
         server = self.server
         answered = self._context.run.stop.wait(server.timeout, self._settled)
         if self._client:
             return
-        problem = self._serving.exception() if answered else None
-        why = self._explain(problem) if answered else f"no answer in {duration(server.timeout)}"
+        failed = f"The MCP server {server.name} did not start"
         fix = "Check its `command`" if server.command else "Check its `url` and `headers`"
-        declined = answered and self._program and not self._program.ended and isinstance(_first(problem), MCPError)
-        raise (Declined if declined else Blocked)(
-            f"The MCP server {server.name} did not start: {why}. {fix}{', or raise `timeout`' * (not answered)}."
-        )
+        if not answered:
+            raise Blocked(f"{failed}: no answer in {duration(server.timeout)}. {fix}, or raise `timeout`.")
+        problem = _first(self._serving.exception())
+        why = self._explain(problem)
+        declined = self._program and not self._program.ended and isinstance(problem, MCPError)
+        raise (Declined if declined else Blocked)(f"{failed}: {why}. {fix}.")
 
     def call(self, tool: str, arguments: dict[str, Any], seconds: float) -> types.CallToolResult:
         """Never repeated, since it may have had its effect."""
         assert self._client
         if self.ended:
             raise ToolError(f"The server {self.server.name} has stopped. It starts again with the next round.")
-        done, self._refusal = threading.Event(), ""
+        debug("calling %s on the MCP server %s", tool, self.server.name)
+        done = threading.Event()
+        self._http_error = ""
         call: Future[types.CallToolResult] = self._portal.start_task_soon(self._client.call_tool, tool, arguments)
         call.add_done_callback(lambda _: done.set())
         try:
@@ -97,7 +104,8 @@ class Connection:
     async def _serve(self, transport: Any, mode: str) -> None:
         about = types.Implementation(name="loopcron", version=__version__)
         async with Client(transport, mode=mode, client_info=about, cache=None, validate_tool_results=False) as client:
-            self.tools, self._client = await _listed(client), client
+            self.tools = await _listed(client)
+            self._client = client
             self._settled.set()
             await anyio.sleep_forever()
 
@@ -105,9 +113,9 @@ class Connection:
     async def _http(self, url: str, headers: Mapping[str, str]) -> AsyncIterator[Any]:
         async def note(response: httpx2.Response) -> None:
             if response.request.method == "POST":
-                self._refusal = f"HTTP {response.status_code} {response.reason_phrase}" * response.is_error
+                self._http_error = f"HTTP {response.status_code} {response.reason_phrase}" if response.is_error else ""
                 in_session = self._client and "mcp-session-id" in response.request.headers
-                self._forgotten |= bool(in_session) and response.status_code in _SESSION_GONE
+                self._session_gone |= bool(in_session) and response.status_code in _SESSION_GONE
 
         async with (
             httpx2.AsyncClient(headers=headers, timeout=None, event_hooks={"response": [note]}) as http,
@@ -119,7 +127,7 @@ class Connection:
 
     def _explain(self, problem: BaseException | None) -> str:
         problem = _first(problem)
-        said = [self._refusal, str(problem) or type(problem).__name__, str((problem and problem.__cause__) or "")]
+        said = [self._http_error, str(problem) or type(problem).__name__, str((problem and problem.__cause__) or "")]
         if self._program and (last := self._program.last_words()):
             said = [f"it ended with {last}"]
         text = printable(self._context.redact("; ".join(filter(None, said)), 600))
@@ -136,7 +144,8 @@ async def _listed(client: Client) -> list[types.Tool]:
     for _ in range(_MOST_PAGES):
         page = await client.list_tools(cursor=cursor)
         tools |= {tool.name: tool for tool in page.tools}
-        if not (cursor := page.next_cursor):
+        cursor = page.next_cursor
+        if not cursor:
             return list(tools.values())
     raise ValueError("its list of tools has no end")
 

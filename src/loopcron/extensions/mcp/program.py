@@ -1,6 +1,7 @@
 """A stdio server's process. The mcp package's own launcher would leave it running if we were killed."""
 
 import os
+import re
 from pathlib import Path
 
 from loopcron.agents.access import NETWORK_VARIABLES
@@ -28,19 +29,17 @@ class Program(process.Piped):
     """It runs as the user, so it must not load what a worker may have left in the workspace."""
 
     def __init__(self, server: Server, context: RoundContext) -> None:
-        workspace, command = context.loop.workspace, server.command
+        workspace = context.loop.workspace
+        command = server.command
         env = context.env() | {name: value_of(name, server, context) for name in server.env}
         env |= {name: value for name, value in context.run.environ.items() if name in NETWORK_VARIABLES}
         named = scripts.scripts(command, workspace)
         if not named or any(path.is_relative_to(workspace) for path in named):
             env["PYTHONSAFEPATH"] = "1"  # or a json.py beside the script would be imported
-        argv, folder = (
-            Box(Policy(workspace, True, env, context.run.sandbox_folder), context.run.stop).argv(command),
-            workspace,
-        )
+        argv = Box(Policy(workspace, True, env, context.run.sandbox_folder), context.run.stop).argv(command)
+        folder = workspace
         if _LAUNCHERS & {Path(program).stem for program in scripts.programs(command)}:
-            relative = (".", "..", "./", "../")
-            argv = [os.path.normpath(workspace / w) if w in relative or w.startswith(relative[2:]) else w for w in argv]
+            argv = [os.path.normpath(workspace / word) if re.match(r"\.\.?(/|\Z)", word) else word for word in argv]
             folder = Path.home()
         super().__init__(argv, cwd=folder, env=env)
         context.run.cleanup.callback(self.close)

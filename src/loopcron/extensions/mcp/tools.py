@@ -63,10 +63,9 @@ class McpTool:
             raise ToolError("Not called, since the time is up.")
         result = self._connection.call(self._tool.name, arguments, seconds)
         parts = [_text(block) for block in result.content]
-        if result.structured_content is not None and not any(
-            _repeats(part, result.structured_content) for part in parts
-        ):
-            parts.append(json.dumps(result.structured_content, ensure_ascii=False))
+        structured = result.structured_content
+        if structured is not None and not any(_repeats(part, structured) for part in parts):
+            parts.append(json.dumps(structured, ensure_ascii=False))
         text = "\n".join(parts).strip() or "[no output]"
         if result.is_error:
             raise ToolError(text)
@@ -110,7 +109,7 @@ def _repeats(text: str, structured: object) -> bool:
 
 
 def _text(block: "types.ContentBlock") -> str:
-    """What cannot be scrubbed or bounded as text is only named."""
+    """What cannot be redacted or bounded as text is only named."""
     if block.type == "text":
         return block.text
     if block.type == "resource_link":
