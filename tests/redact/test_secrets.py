@@ -8,6 +8,7 @@ import string
 
 import pytest
 
+from loopcron import config
 from loopcron.events import Scrubbed, Text
 from loopcron.redact.redactor import Redactor
 from support.api import say, steps, use, verdict
@@ -189,3 +190,31 @@ def test_an_address_in_the_loop_file_is_no_catch_until_something_prints_it(world
     assert world.run().outcome == "met" and not world.seen(Scrubbed)
     world.chore("true", "cat loop.toml", top=top)
     assert world.run().outcome == "met" and world.seen(Scrubbed)
+
+
+def test_secrets_that_overlap_leave_no_part_of_either(world):
+    redact = redactor(world, A_TOKEN="one-two-three-four", B_TOKEN="three-four-five-six")
+    assert redact("<one-two-three-four-five-six>") == "<[secret:A_TOKEN]>"
+    assert redact.sources_in("one-two-three-four-five-six") == ["A_TOKEN", "B_TOKEN"]
+
+
+@pytest.mark.parametrize("others", [0, 300])
+def test_a_file_that_is_learned_strictly_is_found_even_within_a_word(world, others):
+    redact = redactor(world, **{f"TOKEN_{n}": f"value-{n}" for n in range(others)})
+    assert redact.learn_file_strictly(str(world.write("pin.key", "4821\n")), "pin.key") is None
+    assert redact("x4821y") == "x[secret:pin.key]y"
+
+
+@pytest.mark.parametrize(
+    ("text", "secret"),
+    [
+        ("goal = 'The api_key is Zx12345678ab.'", "Zx12345678ab"),
+        (f"goal = 'password = {LONG}'", LONG[-40:]),
+        ("goal = 'g'\nchecks = ['curl https://db/?key=a1b2c3d4&page=2']", "a1b2c3d4"),
+        ("goal = 'g'\nchecks = ['curl -H \"Authorization: token a1b2c3d4\"']", "a1b2c3d4"),
+        ("goal = 'g'\nchecks = ['unlock --pin 12345678']", "12345678"),
+    ],
+    ids=["full stop", "long", "address", "header", "number"],
+)
+def test_a_named_value_is_found_without_what_surrounded_it(world, text, secret):
+    assert "[secret:" in Redactor.for_loop(config.load(world.loop(text)), {})(f"<{secret}>")

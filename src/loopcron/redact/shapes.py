@@ -88,9 +88,8 @@ def url_passwords(text: str, *, expanded: bool = False) -> Iterator[Leak]:
 
 def named_values(text: str, *, in_command: bool = False) -> Iterator[Leak]:
     """As in `api_key = VALUE` or `--token VALUE`. In prose, less counts than in a command or an address."""
-    lower = text.lower()
-    has_name = re.search(_SECRET_NAME, lower) or "authorization" in lower
-    if not has_name or not any(digit in text for digit in "0123456789"):
+    has_parts = any(digit in text for digit in "0123456789") and any(separator in text for separator in " =:")
+    if not has_parts or not ("authorization" in text.lower() or re.search(_SECRET_NAME, text.lower())):
         return
     if in_command:
         text = re.sub(r"(?<=:) *(?:Bearer|Basic|token) ", " ", text)
