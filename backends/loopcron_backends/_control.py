@@ -20,7 +20,7 @@ Reply = subprocess.CompletedProcess[bytes]
 _NO_WINDOW = getattr(subprocess, "CREATE_NO_WINDOW", 0)
 
 
-class LocalBackend:
+class LocalBackend(ABC):
     """A subclass adds the methods of `loopcron.backend.Backend` that are not here."""
 
     COMMAND: tuple[str, ...]
@@ -38,17 +38,21 @@ class LocalBackend:
                 return
         raise LoopcronError(f"There is no `{name}` program. {self.IF_MISSING}, or choose another --backend.")
 
+    @abstractmethod
+    def installed(self, home: Path) -> set[str]: ...
+
     def clock(self, zone: tzinfo) -> tzinfo:
         """UTC, so that neither daylight saving nor travel moves or skips a wake."""
         return UTC
 
-    def require_manager(self) -> None:
+    def require_manager(self) -> None:  # noqa: B027 (Task Scheduler always runs)
         """Raise, with the fix, if the process that starts the firings is not running."""
 
     def usable(self) -> bool:
         """Whether an entry installed here would fire."""
         with ignoring(LoopcronError):
             self.require_manager()
+            self.installed(Path())  # fails for a user who is denied it, as by cron.deny
             return True
         return False
 
@@ -76,7 +80,7 @@ class LocalBackend:
         return reply
 
 
-class FileBackend(LocalBackend, ABC):
+class FileBackend(LocalBackend):
     """For a scheduler that loads each entry from files in one folder."""
 
     FOLDER: str

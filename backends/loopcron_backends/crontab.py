@@ -17,7 +17,6 @@ from typing import Any
 
 from loopcron.entry import Entry
 from loopcron.errors import LoopcronError
-from loopcron.util.log import ignoring
 from loopcron.util.text import one_line
 from loopcron.util.times import machine_zone
 from loopcron_backends import _control
@@ -66,16 +65,10 @@ class Backend(_control.LocalBackend):
         ours = rf"^[ \t]*[^#\s].* run --entry (\w+) (?:.* )?--home {quoted} (?:#.* )?# loopcron:\1(?!\S)"
         return {id.decode() for id in re.findall(os.fsencode(ours), self.read(), re.MULTILINE)}
 
-    def warnings(self, entry: Entry) -> list[str]:
-        if sys.platform != "linux" or daemon_running():
-            return []
-        return ["No cron daemon is running, so this will not fire. Start one: `sudo service cron start`."]
-
-    def usable(self) -> bool:
-        with ignoring(LoopcronError):
-            self.read()  # fails for a user whom cron.deny names
-            return daemon_running()
-        return False
+    def require_manager(self) -> None:
+        if sys.platform == "linux" and not daemon_running():
+            fix = "Start one: `sudo service cron start`."
+            raise LoopcronError("No cron daemon is running, so this will not fire.", fix)
 
     def _change(self, id: str, line: bytes | None) -> None:
         from loopcron.state.lock import locked

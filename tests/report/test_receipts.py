@@ -44,6 +44,18 @@ def test_a_receipt_has_the_whole_run(world, api, ask, brief):
     )
 
 
+def test_a_verdict_that_holds_loopcrons_own_words_is_shown_whole(world, api, ask, brief):
+    reason = "Old. Last verdict: none."
+    brief()
+    world.loop("goal = 'brief.md is fresh'\nlimits = { rounds = 1 }")
+    api.judge = lambda r: verdict(False, reason) if r.step else use("read", path="brief.md")
+    assert f"not yet. {reason}" in world.cli("run", code=EXIT_CODES["rounds"]).stdout
+    for command in (["status"], ["history"], ["history", 1], ["report", "-o", "-"]):
+        assert reason in ask(*command), command
+    why = ask("status", "--json")["why"]
+    assert (why["cause"], why["verdict"]) == ("rounds", reason)
+
+
 def test_undo_is_offered_only_while_it_would_work(world, ask, brief, monkeypatch):
     monkeypatch.setattr(undo_store, "KEEP_RUNS", 1)
     for _ in range(4):

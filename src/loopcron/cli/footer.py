@@ -6,8 +6,8 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import TextIO
 
-_FRAMES, _TICK = "|/-\\", 0.1
-_ERASE, _NO_WRAP, _WRAP = "\r\x1b[K", "\x1b[?7l", "\x1b[?7h"
+_ERASE = "\r\x1b[K"
+_NO_WRAP, _WRAP = "\x1b[?7l", "\x1b[?7h"
 _screen = threading.RLock()
 _drawn_on: list[TextIO] = []
 
@@ -17,8 +17,8 @@ def shown(out: TextIO, text: Callable[[], str]) -> Iterator[None]:
     done = threading.Event()
 
     def redraw() -> None:
-        for frame in itertools.cycle(_FRAMES):
-            if done.wait(_TICK):
+        for frame in itertools.cycle("|/-\\"):
+            if done.wait(0.1):
                 return
             with hidden():  # a line that wrapped could not be erased
                 _put(out, f"{_NO_WRAP}{frame} {text()}{_WRAP}")

@@ -16,38 +16,40 @@ from loopcron.events import Emit, Event
 from loopcron.util.text import clip, count, dollars, naming, one_line, printable, some
 from loopcron.util.times import duration
 
-Line = tuple[str, str]
+StyledLine = tuple[str, str]
 """Text, and its style on a terminal."""
 
 
 @contextlib.contextmanager
 def display(loop: str | None, *, as_json: bool, silent: bool) -> Iterator[Emit]:
     """`loop` is the word by which the user named it."""
-    with _display(as_json=as_json, silent=silent) as emit:
-        yield lambda e: emit(e.reworded(lambda text: naming(text, loop)) if isinstance(e, events.Exit) else e)
-
-
-@contextlib.contextmanager
-def _display(*, as_json: bool, silent: bool) -> Iterator[Emit]:
     out = sys.stdout
-    if as_json:
-        yield lambda event: _write(out, json.dumps(events.as_json(event)))
-    elif silent or out is None:
-        yield lambda event: None
-    elif _obeys_escapes(out):
-        with _live(out) as emit:
-            yield emit
-    else:
-        yield lambda event: _write(out, printable("\n".join(text for text, _ in describe(event))))
+    silent = silent or out is None
+    live = not (as_json or silent) and _obeys_escapes(out)
+    status = _StatusLine()
+
+    def emit(event: Event) -> None:
+        if isinstance(event, events.Exit):
+            event = event.reworded(lambda text: naming(text, loop))
+        if as_json:
+            _write(out, json.dumps(events.as_json(event)))
+        elif live:
+            status.update(event)
+            _write(out, "\n".join(_styled(text, style) for text, style in describe(event)))
+        elif not silent:
+            _write(out, printable("\n".join(text for text, _ in describe(event))))
+
+    with footer.shown(out, status.text) if live else contextlib.nullcontext():
+        yield emit
 
 
 def _write(out: TextIO, text: str) -> None:
     if text:
-        with contextlib.suppress(OSError):  # a reader that has gone does not end the run
+        with footer.hidden(), contextlib.suppress(OSError):  # a reader that has gone does not end the run
             print(text, file=out, flush=True)
 
 
-def describe(event: Event) -> list[Line]:
+def describe(event: Event) -> list[StyledLine]:
     match event:
         case events.StageStarted():
             return [(f"stage {event.number} of {event.of}: {event.stage}", "bold")]
@@ -78,9 +80,10 @@ def describe(event: Event) -> list[Line]:
             return [(event.text, "yellow")]
         case events.Exit():
             head = f"{event.outcome} ({count(event.rounds, 'round')}, {dollars(event.usd)})"
-            reason = "" if event.outcome == "met" else ": " + event.why.brief()
             later = f" Not before {event.not_before[:19].replace('T', ' ')}." if event.not_before else ""
-            return [(head + reason + later, "bold green" if event.outcome == "met" else "bold red")]
+            if event.outcome == "met":
+                return [(head + later, "bold green")]
+            return [(f"{head}: {event.why.brief()}{later}", "bold red")]
     return []
 
 
@@ -92,32 +95,30 @@ def _indented(text: str) -> str:
     return "  " + text.replace("\n", "\n    ")
 
 
-@contextlib.contextmanager
-def _live(out: TextIO) -> Iterator[Emit]:
-    began, shown = time.monotonic(), {"round": "opening gate", "doing": "checking", "spend": ""}
+class _StatusLine:
+    def __init__(self) -> None:
+        self._began = time.monotonic()
+        self._round = "opening gate"
+        self._doing = "checking"
+        self._spend = ""
 
-    def status() -> str:
-        parts = (shown["round"], shown["spend"], duration(int(time.monotonic() - began)), shown["doing"])
+    def text(self) -> str:
+        parts = (self._round, self._spend, duration(int(time.monotonic() - self._began)), self._doing)
         return _styled(one_line(" · ".join(filter(None, parts)), common.columns() - 3), "cyan")
 
-    def emit(event: Event) -> None:
+    def update(self, event: Event) -> None:
         match event:
             case events.RoundStarted():
-                shown.update(round=f"round {event.round} of {event.of}", doing="working")
+                self._round = f"round {event.round} of {event.of}"
+                self._doing = "working"
             case events.ToolUsed():
-                shown["doing"] = f"{event.who}: {event.tool} {event.subject}"
+                self._doing = f"{event.who}: {event.tool} {event.subject}"
             case events.Text() if event.text.strip():
-                shown["doing"] = f"{event.who}: {event.text.strip().splitlines()[-1]}"
+                self._doing = f"{event.who}: {event.text.strip().splitlines()[-1]}"
             case events.HandedOff():
-                shown["doing"] = "checking"
+                self._doing = "checking"
             case events.Spent():
-                shown["spend"] = dollars(event.run_usd)
-        if lines := describe(event):
-            with footer.hidden():
-                _write(out, "\n".join(_styled(text, style) for text, style in lines))
-
-    with footer.shown(out, status):
-        yield emit
+                self._spend = dollars(event.run_usd)
 
 
 def _styled(text: str, style: str) -> str:

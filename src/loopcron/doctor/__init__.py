@@ -1,4 +1,4 @@
-"""Finding what would keep an entry from working, without spending. Each finding names the command that mends it."""
+"""Finds what would keep an entry from working, without spending. Each finding names the command that fixes it."""
 
 import os
 import re
@@ -30,7 +30,8 @@ def editing(path: Path | str) -> str:
 
 def disk(path: Path) -> Iterator[DoctorFinding]:
     there = next(each for each in (path, *path.parents) if each.exists())
-    quoted, free = shlex.quote(str(there)), shutil.disk_usage(there).free
+    quoted = shlex.quote(str(there))
+    free = shutil.disk_usage(there).free
     if free < LEAST_ROOM:
         yield DoctorFinding("fault", "disk", f"The disk of {there} has {free // 10**6} MB left.", f"du -xhd1 {quoted}")
     if not os.access(there, os.W_OK):

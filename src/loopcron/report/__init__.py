@@ -1,1 +1,1 @@
-"""What happened, for people: history, receipts, logs and the page. All of it only reads."""
+"""Shows what happened: history, receipts, logs and the HTML report. Nothing here writes state."""

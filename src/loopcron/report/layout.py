@@ -1,4 +1,4 @@
-"""What a receipt says, in order. Text, Markdown and HTML each only spell this."""
+"""The content of a receipt as labelled items, from which its text, Markdown and HTML are all rendered."""
 
 from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
@@ -10,6 +10,7 @@ from loopcron.util.text import count, dollars
 from loopcron.util.times import duration
 
 Tone = Literal["", "good", "bad"]
+_TONES: dict[str, Tone] = {"worked": "good", "held": "good", "failed": "bad", "waiting": "bad"}
 CODE_SPAN = r"`([^`\n]+)`"
 """How messages mark a command."""
 
@@ -23,22 +24,20 @@ class Item(NamedTuple):
     tone: Tone = ""
 
 
-class ReceiptSection(NamedTuple):
-    title: str
-    items: list[Item]
+ReceiptSection = tuple[str, list[Item]]
+"""A title, and what comes under it."""
 
 
 def summary(receipt: Receipt) -> list[Item]:
     line = receipt.line
-    tone: Tone = "good" if line.outcome == "met" else "bad" if line.mark in ("failed", "waiting") else ""
-    work = ", a clean no-op" if line.no_op else f" after {line.work}" if line.rounds else ""
+    work = f" after {line.work}" if line.rounds else ""
     seconds = ((line.ended or line.started) - line.started).total_seconds()
     took = f", took {duration(seconds)}" if seconds > 0 else ""
     by_hand = "; run by hand" if line.kind == "run" else ""
     due = f"; a firing, due {line.due:%Y-%m-%d %H:%M}" if line.due else by_hand
     last_verdict = any(each.verdict for each in receipt.rounds)
     items = [
-        Item("outcome", line.word + work, tone=tone),
+        Item("outcome", "met, a clean no-op" if line.no_op else line.word + work, tone=_TONES.get(line.mark, "")),
         Item("reason", receipt.why.brief() if last_verdict and receipt.why else line.reason),
         Item("started", f"{line.started:%Y-%m-%d %H:%M:%S %z}{took}{due}"),
         Item("cost", "\n".join(_cost(receipt))),
@@ -69,22 +68,23 @@ def _tokens(read: int, written: int) -> str:
 
 
 def _limits(limits: dict[str, Any]) -> str:
-    optional = (
-        limits.get("tokens") and f"{limits['tokens']:,} tokens",
-        limits.get("time") and duration(limits["time"]),
-    )
-    attempt = f"{', '.join(filter(None, (count(limits['rounds'], 'round'), *optional)))} and {dollars(limits['usd'])}"
+    caps = [count(limits["rounds"], "round")]
+    if limits.get("tokens"):
+        caps.append(f"{limits['tokens']:,} tokens")
+    if limits.get("time"):
+        caps.append(duration(limits["time"]))
+    attempt = f"{', '.join(caps)} and {dollars(limits['usd'])}"
     each = f"{duration(limits['timeout'])} and {count(limits['steps'], 'step')} a round"
     return f"{attempt} an attempt; {each}; {dollars(limits['usd_per_day'])} a day"
 
 
-def rounds(receipt: Receipt, most_calls: int | None = None) -> list[ReceiptSection]:
-    sections = []
+def rounds(receipt: Receipt, most_calls: int | None = None) -> Iterator[ReceiptSection]:
     for place, each in enumerate(receipt.rounds):
-        title = f"Round {each.round}" if each.round else "Gate" if place else "Opening gate"
-        parts = (title, each.stage and f"stage {each.stage}", each.usd and dollars(each.usd))
-        sections.append(ReceiptSection(", ".join(part for part in parts if part), list(_round(each, most_calls))))
-    return sections
+        gate = "Gate" if place else "Opening gate"
+        title = f"Round {each.round}" if each.round else gate
+        stage = f", stage {each.stage}" if each.stage else ""
+        cost = f", {dollars(each.usd)}" if each.usd else ""
+        yield title + stage + cost, list(_round(each, most_calls))
 
 
 def _round(each: ReceiptRound, most_calls: int | None) -> Iterator[Item]:
@@ -99,30 +99,29 @@ def _round(each: ReceiptRound, most_calls: int | None) -> Iterator[Item]:
         result = "passed" if check.ok else f"failed ({check.detail})"
         yield Item("check", result, check.command, check.output.strip("\n"), "good" if check.ok else "bad")
     yield from _calls("evidence", each.evidence, most_calls)
-    for vote in each.votes:
-        yield _verdict("vote", vote, f"{vote.judge}: ")
-    for review in each.reviews:
-        yield Item("review", f"{review.reviewer}: {review.note}")
+    yield from map(_verdict, each.votes)
+    yield from (Item("review", f"{review.reviewer}: {review.note}") for review in each.reviews)
     if verdict := each.verdict:
-        shown = verdict.by == "checks" and each.checks and not each.evidence  # its reason repeats their output
-        yield _verdict("verdict", verdict._replace(reason="") if shown else verdict, "", f", by {_by(verdict.by)}")
+        repeats_checks = verdict.by == "checks" and each.checks and not each.evidence
+        yield _verdict(verdict._replace(reason="") if repeats_checks else verdict)
     yield from (Item("notice", text) for text in each.notices)
 
 
-def _by(who: str) -> str:
-    return "a person" if who == "person" else f"the {who}"
-
-
-def _verdict(label: str, given: events.Voted | events.Judged, before: str, after: str = "") -> Item:
+def _verdict(given: events.Voted | events.Judged) -> Item:
     word = verdict_word(ok=given.ok, impossible=given.impossible)
-    text = f"{before}{word}{after}{' (replayed)' if given.replayed else ''}. {given.reason}"
-    return Item(label, text.strip(), tone="good" if given.ok else "bad")
+    rest = f"{' (replayed)' if given.replayed else ''}. {given.reason}".rstrip()
+    tone: Tone = "good" if given.ok else "bad"
+    if isinstance(given, events.Voted):
+        return Item("vote", f"{given.judge}: {word}{rest}", tone=tone)
+    by = "a person" if given.by == "person" else f"the {given.by}"
+    return Item("verdict", f"{word}, by {by}{rest}", tone=tone)
 
 
 def _calls(label: str, calls: list[ReceiptCall], most: int | None) -> Iterator[Item]:
     if most and len(calls) > most:
         yield Item(label, f"{count(len(calls) - most, 'earlier call')} left out; `loopcron history` shows them")
-    for call in calls[-most if most else 0 :]:
+        calls = calls[-most:]
+    for call in calls:
         name = f"{call.tool} {call.subject}".strip()
         item = Item(label, code=name, output=call.result or "")
         yield item._replace(text="failed", tone="bad") if call.failed else item

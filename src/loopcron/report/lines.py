@@ -1,4 +1,4 @@
-"""A line of history, typed, and what it means."""
+"""A line of history as a typed value."""
 
 from collections.abc import Iterable, Iterator
 from datetime import date, datetime
@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 from loopcron.outcomes import HELD, POSTPONED, UNMET
 from loopcron.state import migrations
+from loopcron.util.log import debug
 from loopcron.util.text import count, dollars
 
 Mark = Literal["worked", "held", "recovered", "failed", "waiting", "missed", "skipped", "running", "note"]
@@ -71,7 +72,7 @@ class Line(NamedTuple):
 
     @property
     def day(self) -> date:
-        """A run that was made up after midnight belongs to the day on which it was due."""
+        """A run that was caught up after midnight belongs to the day on which it was due."""
         return (self.due or self.started).date()
 
     @property
@@ -87,7 +88,7 @@ class Line(NamedTuple):
         return dollars(self.usd) if self.usd or self.outcome else ""
 
     @property
-    def why(self) -> str:
+    def description(self) -> str:
         if self.kind == "runs":
             return f"{count(self.times, 'run')} of that day, summed up when their lines were pruned."
         if self.times > 1 and self.ended:
@@ -102,22 +103,24 @@ class Line(NamedTuple):
 
 
 def typed(records: Iterable[dict[str, Any]]) -> Iterator[Line]:
-    """Damaged ones are passed over."""
+    """Damaged records are skipped."""
     for record in records:
         try:
             yield _line(record)
-        except (KeyError, TypeError, ValueError, OverflowError, AttributeError):
-            continue
+        except (KeyError, TypeError, ValueError, OverflowError, AttributeError) as problem:
+            debug("skipped a damaged history line: %s", type(problem).__name__)
 
 
 def _line(record: dict[str, Any]) -> Line:
     migrations.upgrade_line(record)
-    get, kind = record.get, str(record["kind"])
+    get = record.get
+    kind = str(record["kind"])
     metered = _amount(get("metered_usd", 0))
     usd = get("usd", metered)
     reason = str(get("reason") or _REASONS.get(kind, ""))
     if kind == "alert":
-        kind, reason = "sent" if get("sent") else "unsent", f"{get('about')}, to {get('to')}. {reason}".strip()
+        kind = "sent" if get("sent") else "unsent"
+        reason = f"{get('about')}, to {get('to')}. {reason}".strip()
     return Line(
         kind=kind,
         started=_instant(record["started"]),
@@ -131,10 +134,10 @@ def _line(record: dict[str, Any]) -> Line:
         output_tokens=int(get("output_tokens", 0)),
         replays=int(get("replays", 0)),
         saved_usd=_amount(get("saved_usd", 0)),
-        definition=str(digest) if (digest := get("definition")) else None,
-        ended=_instant(ended) if (ended := get("ended")) else None,
-        due=_instant(due) if (due := get("due")) else None,
-        not_before=_instant(later) if (later := get("not_before")) else None,
+        definition=str(record["definition"]) if get("definition") else None,
+        ended=_instant(record["ended"]) if get("ended") else None,
+        due=_instant(record["due"]) if get("due") else None,
+        not_before=_instant(record["not_before"]) if get("not_before") else None,
         times=int(get("count", 0)),
         at_least=bool(get("at_least")),
         cause=str(record["cause"]) if kind == "run" else None,
@@ -143,7 +146,8 @@ def _line(record: dict[str, Any]) -> Line:
 
 
 def _instant(text: str) -> datetime:
-    if (moment := datetime.fromisoformat(text)).tzinfo is None:
+    moment = datetime.fromisoformat(text)
+    if moment.tzinfo is None:
         raise ValueError(text)
     return moment
 

@@ -5,7 +5,7 @@ import hashlib
 import os
 import re
 from datetime import date, timedelta
-from functools import cached_property
+from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,13 +19,13 @@ from loopcron.report.chores import Chore
 from loopcron.report.days import Day
 from loopcron.report.lines import Line, Mark
 from loopcron.report.receipt import Receipt, receipt_of
-from loopcron.scheduler.listing import EntryRow as Standing
+from loopcron.scheduler.listing import EntryRow
 from loopcron.state import definitions
 from loopcron.util.text import count, dollars, one_line, printable
 from loopcron.util.times import local
 
-MOST_ROWS, LEAST_ROWS, ROWS_IN_ALL = 60, 10, 500
-"""For each chore, and for the page."""
+LEAST_ROWS, MOST_ROWS = 10, 60  # for each chore
+ROWS_IN_ALL = 500
 MOST_CALLS = 30
 _HERE = Path(__file__).parent
 _LEGEND: dict[Mark, str] = {
@@ -48,11 +48,11 @@ _STATE_MARKS: dict[str, Mark] = {
 }
 
 
-class EntryRow(NamedTuple):
+class PageRow(NamedTuple):
     anchor: str
     line: Line
     times: int
-    """How many alike lines of that day it stands for."""
+    """How many similar lines of that day it stands for."""
     receipt: Receipt | None
 
 
@@ -76,70 +76,59 @@ class Totals(NamedTuple):
 
     @classmethod
     def of(cls, lines: list[Line]) -> "Totals":
-        runs = [(line, line.runs) for line in lines if line.runs]
         return cls(
-            sum(times for _, times in runs),
-            sum(times for line, times in runs if line.outcome == "met"),
-            sum(times for line, times in runs if line.no_op),
-            sum(line.times for line in lines if line.kind == "missed"),
-            round(sum(line.metered_usd for line in lines), 6),
-            sum(times for line, times in runs if line.usd is None),
-            sum(line.replays for line in lines),
-            round(sum(line.saved_usd for line in lines), 6),
+            runs=sum(line.runs for line in lines),
+            met=sum(line.runs for line in lines if line.outcome == "met"),
+            no_ops=sum(line.runs for line in lines if line.no_op),
+            missed=sum(line.times for line in lines if line.kind == "missed"),
+            usd=round(sum(line.metered_usd for line in lines), 6),
+            unmetered=sum(line.runs for line in lines if line.usd is None),
+            replays=sum(line.replays for line in lines),
+            saved_usd=round(sum(line.saved_usd for line in lines), 6),
         )
 
 
 class Card:
     """One chore."""
 
-    def __init__(self, chore: Chore, standing: Standing | None, labels: dict[date, tuple[str, str]], most: int) -> None:
-        self.chore, self.standing = chore, standing
+    def __init__(self, chore: Chore, standing: EntryRow | None, labels: dict[date, tuple[str, str]], most: int) -> None:
+        self.chore = chore
+        self.standing = standing
         self.state = standing.state if standing else "by hand"
         self.mark = _STATE_MARKS.get(self.state, "failed")
-        lines, calendar = days.within(chore, first := min(labels), max(labels))
+        self.troubled = self.mark not in ("held", "skipped")
+        first = min(labels)
+        lines, calendar = days.within(chore, list(labels))
         self.lines = [line for line in lines if line.started.date() >= first]
         self.totals = Totals.of(self.lines)
-        groups = _grouped(
-            [line for at, line in enumerate(lines) if not at or (line.ended or line.started).date() >= first]
-        )
+        recent = lines[:1] + [line for line in lines[1:] if (line.ended or line.started).date() >= first]
+        groups = [list(group) for _, group in groupby(recent, _row_key)]
         shown = _chosen(groups, most)
         self.left_out = sum(map(len, groups)) - sum(map(len, shown))
         self.rows = [
-            EntryRow(f"r-{chore.id}-{at}", line, 1 + len(alike), receipt_of(chore, line) if line.run else None)
-            for at, (line, *alike) in enumerate(shown)
+            PageRow(f"r-{chore.id}-{at}", line, 1 + len(similar), receipt_of(chore, line) if line.run else None)
+            for at, (line, *similar) in enumerate(shown)
         ]
         anchors = {id(line): row.anchor for row, group in zip(self.rows, shown, strict=True) for line in group}
         self.cells = [_cell(day, *labels[day.date], anchors) for day in calendar]
         self.definitions = {k: v for row in self.rows if row.receipt for k, v in row.receipt.definitions.items()}
         latest = next((line.definition for line in lines if line.definition), None)
-        self.goal = str(((latest and definitions.load(chore.state, latest)) or {}).get("goal", ""))
+        definition = definitions.load(chore.state, latest) if latest else None
+        self.goal = str(definition.get("goal", "")) if definition else ""
 
-    @cached_property
-    def latest(self) -> EntryRow:
+    @property
+    def latest(self) -> PageRow:
         """The row that is always shown. An alert follows the run that it is about, and must not hide it."""
         return next((row for row in self.rows if row.line.mark != "note"), self.rows[0])
 
-    @property
-    def troubled(self) -> bool:
-        return self.mark not in ("held", "skipped")
 
-
-def _grouped(lines: list[Line]) -> list[list[Line]]:
-    """A day's runs in a row that bought no work and ended alike make one row."""
-    groups: list[list[Line]] = []
-    before = None
-    for line in lines:
-        likeness = (line.day, line.outcome) if line.kind == "run" and not line.rounds else None
-        if likeness and likeness == before:
-            groups[-1].append(line)
-        else:
-            groups.append([line])
-        before = likeness
-    return groups
+def _row_key(line: Line) -> object:
+    """Consecutive runs of one day share a row if they started no worker and had the same outcome."""
+    return (line.day, line.outcome) if line.kind == "run" and not line.rounds else id(line)
 
 
 def _chosen(groups: list[list[Line]], most: int) -> list[list[Line]]:
-    """The newest half, whatever it holds; then trouble comes before the rest."""
+    """At most `most` groups. Half are the newest, and for the other half trouble comes first."""
     ranked = sorted(range(len(groups)), key=lambda at: at >= most // 2 and groups[at][0].mark not in days.TROUBLE)
     return [groups[at] for at in sorted(ranked[:most])]
 
@@ -147,12 +136,13 @@ def _chosen(groups: list[list[Line]], most: int) -> list[list[Line]]:
 def _cell(day: Day, label: str, name: str, anchors: dict[int, str]) -> Cell:
     if not day.lines:
         return Cell(label, "none", f"{name}: nothing recorded", None)
-    return Cell(label, day.mark, f"{name}: {day.words}", anchors.get(id(day.telling)))
+    return Cell(label, day.mark, f"{name}: {day.summary}", anchors.get(id(day.worst)))
 
 
 class Page:
-    def __init__(self, chores: list[Chore], standings: list[Standing], now: float, length: int) -> None:
-        self._now, by_id = now, {row.id: row for row in standings if row.state != "stray" or row.entry}
+    def __init__(self, chores: list[Chore], standings: list[EntryRow], now: float, length: int) -> None:
+        self._now = now
+        by_id = {row.id: row for row in standings if row.state != "stray" or row.entry}
         last = max(local(now, zone).date() for zone in (None, *(chore.zone for chore in chores)))
         self._dates = [last - timedelta(back) for back in reversed(range(length))]
         labels = {day: (f"{day:%b}" if day.day == 1 else str(day.day), _day(day)) for day in self._dates}
@@ -200,7 +190,7 @@ def _home(path: Path) -> str:
 
 
 def _shown(value: object) -> object:
-    """Escaping leaves control characters, and those that turn text round."""
+    """HTML escaping does not remove control characters, or those that reverse the direction of text."""
     return printable(value) if type(value) is str and not value.isprintable() else value
 
 

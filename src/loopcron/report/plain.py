@@ -16,14 +16,13 @@ _LABEL = 12
 _LEAST_REASON = 20
 
 
-def _cells(rows: list[tuple[Chore, Line]], *, named: bool) -> list[tuple[str, ...]]:
-    body = []
+def _cells(rows: list[tuple[Chore, Line]], *, named: bool) -> list[list[str]]:
+    table = [_HEAD]
     for chore, line in rows:
-        name, started = one_line(chore.name, 24), f"{line.started:%Y-%m-%d %H:%M}"
-        body.append((name, line.run or "-", started, line.word, line.work, line.cost, chore.named(line.why)))
-    return [
-        tuple(one_line(printable(cell), 500) for cell in (cells if named else cells[1:])) for cells in (_HEAD, *body)
-    ]
+        name = one_line(chore.name, 24)
+        started = f"{line.started:%Y-%m-%d %H:%M}"
+        table.append((name, line.run or "-", started, line.word, line.work, line.cost, chore.named(line.description)))
+    return [[one_line(printable(cell), 500) for cell in (row if named else row[1:])] for row in table]
 
 
 def table(rows: list[tuple[Chore, Line]], width: int | None, *, named: bool) -> str:
@@ -37,13 +36,13 @@ def table(rows: list[tuple[Chore, Line]], width: int | None, *, named: bool) -> 
 
 def markdown_table(rows: list[tuple[Chore, Line]], *, named: bool) -> str:
     head, *body = _cells(rows, named=named)
-    lines = [[word.title() for word in head], ["---"] * len(head), *([*map(_escaped, row)] for row in body)]
+    lines = [[word.title() for word in head], ["---"] * len(head), *(list(map(_escaped, row)) for row in body)]
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
 
 
 def _sections(receipt: Receipt) -> list[ReceiptSection]:
     title = f"{receipt.chore.name}, run {receipt.line.run}"
-    return [ReceiptSection(title, layout.summary(receipt)), *layout.rounds(receipt)]
+    return [(title, layout.summary(receipt)), *layout.rounds(receipt)]
 
 
 def text(receipt: Receipt) -> str:
@@ -76,13 +75,14 @@ def _markdown_item(item: Item) -> Iterator[str]:
     pad = " " if "`" in code else ""
     pieces = re.split(layout.CODE_SPAN, printable(item.text))
     words = "".join(f"`{piece}`" if place % 2 else _escaped(piece) for place, piece in enumerate(pieces))
-    yield f"- **{item.label}:** " + " ".join(filter(None, (code and f"{ticks}{pad}{code}{pad}{ticks}", words)))
+    span = f"{ticks}{pad}{code}{pad}{ticks}" if code else ""
+    yield f"- **{item.label}:** " + " ".join(filter(None, (span, words)))
     if item.output:
         yield textwrap.indent(_fenced(item.output), "  ", lambda line: True)
 
 
 def _escaped(text: str) -> str:
-    """No image, link, tag or mention can come of it."""
+    """So that the text cannot become an image, a link, a tag or a mention."""
     inert = re.sub(r"[\\`*_\[\]<>&|#~]|(?<=\w):(?=//)|(?<=www)\.", r"\\\g<0>", printable(text))
     return re.sub(r"@(?=\w)", "@&#8203;", inert).replace("\n", "<br>")
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any, NamedTuple, cast
 
 from loopcron import events
@@ -13,7 +14,7 @@ from loopcron.report.lines import Line
 from loopcron.state import definitions, files, history, migrations
 
 _KINDS = {name: kind for kind, name in events.TYPES.items()}
-_OPENS_A_GATE = (events.Checked, events.ToolUsed, events.ToolAnswered, events.Voted, events.Judged)
+_OPENS_A_GATE = (events.Checked, events.ToolUsed, events.ToolAnswered, events.Voted, events.Judged, events.Spent)
 _NEXT = {
     "error": "Mend what the reason names, then `{again}`. `loopcron doctor` checks the set-up.",
     "impossible": "Change the goal, or remove what stands in its way, then `loopcron run {loop} --fresh`.",
@@ -85,7 +86,8 @@ class Receipt(NamedTuple):
 
     @property
     def advice(self) -> str:
-        line, loop = self.line, self.chore.handle
+        line = self.line
+        loop = self.chore.handle
         changed = any(each.changes for each in self.rounds) and line.run in self.chore.undoable
         undo = f" `loopcron undo {loop} --run {line.run}` reverts its changes." if changed else ""
         if line.outcome == "met":
@@ -97,14 +99,15 @@ class Receipt(NamedTuple):
         return later + _NEXT.get(line.word, _RESUMES).format(loop=loop, again=again) + undo
 
     def as_json(self) -> dict[str, Any]:
-        *earlier, (digest, definition) = self.definitions.items() or [(None, None)]
+        earlier = dict(self.definitions)
+        digest, definition = earlier.popitem() if earlier else (None, None)
         return {
             **row_json(self.chore, self.line),
             "log_pruned": self.pruned,
             "next": self.advice,
             "definition_hash": digest,
             "definition": definition,
-            "earlier_definitions": dict(earlier),
+            "earlier_definitions": earlier,
             "limits": self.limits,
             "by_round": files.plain(self.rounds),
             "usage": files.plain(self.usage),
@@ -129,10 +132,12 @@ def event_from(record: dict[str, Any]) -> Event | None:
 def line_of(chore: Chore, run: str) -> Line:
     """`run` is a number, or "last"."""
     runs = (line for line in chore.lines() if line.run)
-    if not (last := next(runs, None)):
+    last = next(runs, None)
+    if not last:
         raise LoopcronError(f"{chore.name} has not run yet.")
-    if found := last if run in ("last", last.run) else next((line for line in runs if line.run == run), None):
-        return found
+    for line in chain([last], runs):
+        if run in ("last", line.run):
+            return line
     pruned = int(run) < int(last.run or 0)
     problem = f"Run {run} of {chore.name} is no longer in its history" if pruned else f"{chore.name} has no run {run}"
     raise LoopcronError(f"{problem}. The last is {last.run}; `loopcron history {chore.handle}` lists them.")
@@ -140,7 +145,7 @@ def line_of(chore: Chore, run: str) -> Line:
 
 def receipt_of(chore: Chore, line: Line) -> Receipt:
     log = chore.log(line.run)
-    logged = [event for record in (history.lines(log) if log else ()) if (event := event_from(record))]
+    logged = list(filter(None, map(event_from, history.lines(log)))) if log else []
     hashes = [event.hash for event in logged if isinstance(event, events.Defined)] or filter(None, [line.definition])
     why = next((event.why.mapped(chore.named) for event in logged if isinstance(event, events.Exit)), None)
     line = line._replace(reason=why.full() if why else chore.named(line.reason))
@@ -149,35 +154,33 @@ def receipt_of(chore: Chore, line: Line) -> Receipt:
 
 
 def _rounds(logged: list[Event]) -> Iterator[ReceiptRound]:
-    now, stage = ReceiptRound(), None
+    current = ReceiptRound()
+    stage = None
     for event in logged:
-        spends = isinstance(event, events.Spent)
-        if isinstance(event, events.RoundStarted) or (now.verdict and (spends or isinstance(event, _OPENS_A_GATE))):
-            yield now
-            now = ReceiptRound(event.round if isinstance(event, events.RoundStarted) else 0, stage)
-        if isinstance(event, events.StageStarted):
+        if isinstance(event, events.RoundStarted):
+            yield current
+            current = ReceiptRound(event.round, stage)
+        elif current.verdict and isinstance(event, _OPENS_A_GATE):
+            yield current
+            current = ReceiptRound(0, stage)
+        elif isinstance(event, events.StageStarted):
             stage = event.stage
-            now.stage = now.stage if now.verdict else stage
-        _file(event, now)
-    if now != ReceiptRound():
-        yield now
+            if not current.verdict:
+                current.stage = stage
+        _add(event, current)
+    if current != ReceiptRound():
+        yield current
 
 
-def _file(event: Event, into: ReceiptRound) -> None:
+def _add(event: Event, into: ReceiptRound) -> None:
     match event:
-        case events.ToolUsed():
-            (into.actions if event.who == "worker" else into.evidence).append(ReceiptCall(event.tool, event.subject))
-        case events.ToolAnswered():
-            calls, asked = (
-                into.actions if event.who == "worker" else into.evidence,
-                ReceiptCall(event.tool, event.subject),
-            )
-            if not (call := next((call for call in reversed(calls) if call == asked), None)):
-                calls.append(call := asked)
-            call.failed, call.result = event.failed, event.result
+        case events.ToolUsed() | events.ToolAnswered():
+            _add_call(event, into.actions if event.who == "worker" else into.evidence)
         case events.HandedOff():
-            into.note, into.changes = event.note, event.changes
-            into.cut, into.cut_by = event.cut, event.cut_by
+            into.note = event.note
+            into.changes = event.changes
+            into.cut = event.cut
+            into.cut_by = event.cut_by
         case events.Checked():
             into.checks.append(event)
         case events.Voted():
@@ -192,6 +195,17 @@ def _file(event: Event, into: ReceiptRound) -> None:
             into.notices.append(event.text)
         case events.Scrubbed():
             into.notices.append(f"The secret {event.name} was removed from text on its way out.")
+
+
+def _add_call(event: events.ToolUsed | events.ToolAnswered, calls: list[ReceiptCall]) -> None:
+    """An answer goes to the last such call that has none. A replayed verdict logs answers without their calls."""
+    call = ReceiptCall(event.tool, event.subject)
+    if isinstance(event, events.ToolUsed) or call not in reversed(calls):
+        calls.append(call)
+    if isinstance(event, events.ToolAnswered):
+        call = next(each for each in reversed(calls) if each == call)
+        call.failed = event.failed
+        call.result = event.result
 
 
 def _usage(logged: list[Event]) -> list[Usage]:

@@ -14,6 +14,7 @@ from loopcron.util.times import DAY, HOUR, MINUTE, parse_duration
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _DAYS = ("sunday", "monday", "tuesday", "wednesday", "thursday", "friday", "saturday")
 _MONTH_LENGTHS = (31, 29, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31)
+_EVERY_DAY = tuple(range(1, 32))
 _NICKNAMES = {
     "hourly": "0 * * * *",
     "daily": "0 0 * * *",
@@ -46,9 +47,8 @@ class _Field(NamedTuple):
         for item in text.split(","):
             span, slash, step = item.partition("/")
             first, dash, last = span.partition("-")
-            low, high = (
-                (self.low, self.high) if span == "*" else (self.value(first), self.value(last if dash else first))
-            )
+            low = self.low if span == "*" else self.value(first)
+            high = self.high if span == "*" else self.value(last if dash else first)
             if low > high:
                 raise ValueError(f'the {self.name} range "{span}" runs backwards. Split it in two, with a comma.')
             if slash and span != "*" and not dash:
@@ -89,20 +89,22 @@ class Schedule(NamedTuple):
     def latest(self, now: float, zone: tzinfo) -> float | None:
         """The last due time up to `now`."""
         for span in (HOUR, DAY, 32 * DAY, 367 * DAY, 41 * 366 * DAY):
-            if found := deque(takewhile(lambda due: due <= now, self.times(max(now - span, DAY), zone)), maxlen=1):
-                return found[0]
+            times = self.times(max(now - span, DAY), zone)
+            if last := deque(takewhile(lambda due: due <= now, times), maxlen=1):
+                return last[0]
         return None
 
     def wakes(self, zone: tzinfo, machine: tzinfo, now: float) -> tuple[int, ...]:
         """The minutes of every hour at which a scheduler on `machine`'s clock must wake to meet each due time.
 
-        Waking every hour makes up for sleep and crashes, and leaves days, zones and daylight saving to `times`.
+        Waking every hour catches up after sleep and crashes, and leaves days, zones and daylight saving to `times`.
         """
         weeks = [int(now) + week * 7 * DAY for week in range(106)]
         shifts = {(_offset(week, machine) - _offset(week, zone)) // MINUTE for week in weeks}
         minutes = {(minute + shift) % 60 for minute in self.minutes for shift in shifts}
         for week in weeks:
-            if self.fixed_time and (skipped := _offset(week + 7 * DAY, zone) - _offset(week, zone)) > 0:
+            skipped = _offset(week + 7 * DAY, zone) - _offset(week, zone) if self.fixed_time else 0
+            if skipped > 0:
                 change = _clock_change(week, week + 7 * DAY, zone)
                 gap = [_wall(change, zone) - timedelta(seconds=back) for back in range(MINUTE, skipped + 1, MINUTE)]
                 if any(wall.hour in self.hours and wall.minute in self.minutes for wall in gap):
@@ -149,7 +151,7 @@ def _clock_change(before: int, after: int, zone: tzinfo) -> int:
 
 def parse(text: str) -> Schedule:
     try:
-        words = " ".join(re.sub("[\u2010-\u2015\u2212]", "-", text).lower().split())  # dashes as editors set them
+        words = " ".join(re.sub("[\u2010-\u2015\u2212]", "-", text).lower().split())  # typographic dashes
         return _expand(_five_fields(words).split())
     except (ValueError, LoopcronError) as problem:
         raise LoopcronError(f'Bad schedule "{text}": {problem}') from None
@@ -162,11 +164,13 @@ def _expand(words: list[str]) -> Schedule:
     weekdays = tuple(sorted({day % 7 for day in weekdays}))
     either_day = not (words[2].startswith("*") or words[4].startswith("*"))
     if either_day and (len(days) == 31 or len(weekdays) == 7):
-        days, weekdays, either_day = tuple(range(1, 32)), tuple(range(7)), False
+        days, weekdays = _EVERY_DAY, tuple(range(7))
+        either_day = False
     if all(days[0] > _MONTH_LENGTHS[month - 1] for month in months):
         if not either_day:
             raise ValueError(f"it never fires, since none of its months has a day {days[0]}. Choose another day.")
-        days, either_day = tuple(range(1, 32)), False
+        days = _EVERY_DAY
+        either_day = False
     fixed_time = not (words[0].startswith("*") or words[1].startswith("*"))
     return Schedule(minutes, hours, days, months, weekdays, either_day, fixed_time)
 
@@ -183,10 +187,10 @@ def _five_fields(text: str) -> str:
     if every := re.fullmatch(r"every (?:([0-9][0-9a-z. ]*)|(minute|hour|day|week))", text):
         return _interval(parse_duration(every[1] or f"1 {every[2]}"))
     if at := re.fullmatch(rf"(?:every )?([a-z][a-z, -]*?),? {_TIME}", text):
-        hour, minute = int(at[2]), int(at[3] or 0)
-        if at[4]:
-            hour = _Field(f"hour before {at[4]}m", 1, 12).value(at[2]) % 12 + (12 if at[4] == "p" else 0)
-        return f"{minute} {hour} * * {_weekdays(at[1])}"
+        days, hour, minute, half = at.groups()
+        if half:
+            hour = _Field(f"hour before {half}m", 1, 12).value(hour) % 12 + (12 if half == "p" else 0)
+        return f"{int(minute or 0)} {int(hour)} * * {_weekdays(days)}"
     if re.fullmatch(r"@reboot|[a-z][a-z, -]*", text):
         raise ValueError(f"it names no time. {_FORMS}")
     raise ValueError(f"it is in none of the known forms. {_FORMS}")
@@ -210,8 +214,8 @@ def _weekdays(text: str) -> str:
         return group
     days: list[int] = []
     for span in re.split(r",? and |, ?| ", re.sub(r" to | ?- ?", "-", text)):
-        first, _, last = span.partition("-")
-        start, end = _weekday(first), _weekday(last if "-" in span else first)
+        first, dash, last = span.partition("-")
+        start, end = _weekday(first), _weekday(last if dash else first)
         days += [(start + later) % 7 for later in range((end - start) % 7 + 1)]
     return ",".join(map(str, days))
 
