@@ -17,6 +17,10 @@ class DoctorFinding(NamedTuple):
     text: str
     fix: str
 
+    def as_json(self) -> dict[str, str]:
+        """The documented key of `fix` is "mend"."""
+        return {"level": self.level, "check": self.check, "text": self.text, "mend": self.fix}
+
 
 def command_in(text: str, otherwise: str) -> str:
     """The last command that one of loopcron's own messages names."""
