@@ -26,7 +26,7 @@ class Entry(NamedTuple):
     """Seconds after `created`, as the user asked."""
     expires_at: float | None = None
     catch_up: float | None = None
-    """How late a due time may be made up, in seconds. None: half the gap to the next, and at least an hour."""
+    """How late a due time may be caught up, in seconds. None: half the gap to the next, and at least an hour."""
     ended: str | None = None
     """Why it is over. An ended entry is kept, so that `list --all` can say so."""
     ended_at: float | None = None

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-import loopcron_backends
+from loopcron import backend
 from loopcron_backends import crontab
 
 
@@ -15,7 +15,7 @@ from loopcron_backends import crontab
 def test_macos_and_windows_use_their_own(monkeypatch, platform, name):
     with monkeypatch.context() as patch:
         patch.setattr(sys, "platform", platform)
-        chosen = loopcron_backends.default()
+        chosen = backend.default()
     assert chosen == name
 
 
@@ -38,7 +38,7 @@ def test_linux_uses_cron_if_it_works_and_else_systemd(world, harness, monkeypatc
         (world.bin / "crontab").unlink()
         monkeypatch.setenv("PATH", str(world.bin))
     with contextlib.nullcontext() if manager else systemd.unreachable():
-        assert loopcron_backends.default() == name
+        assert backend.default() == name
 
 
 def test_a_scheduler_that_cannot_be_reached_does_not_hide_the_others(world, harness):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from loopcron_backends import NAMES
+from loopcron.backend import NAMES
 from support.world import until
 
 HARNESSES = sorted(path.stem.removeprefix("harness_") for path in Path(__file__).parent.glob("harness_*.py"))

@@ -12,12 +12,13 @@ import modal
 from modal.exception import NotFoundError
 from modal.types import FileEntryType
 
-from loopcron.backend import Holder, Preflight, Pulled
+from loopcron.backend import Preflight
 from loopcron.entry import Entry
 from loopcron.errors import LoopBusy, LoopcronError
 from loopcron.loop import LoopConfig
 from loopcron.state import files, remote, snapshot
 from loopcron.state.home import StateDir, id_of
+from loopcron.state.remote import Holder, Pulled
 from loopcron.util.times import duration
 from loopcron_backends.modal import app, layout, service
 from loopcron_backends.modal.lease import Lease
@@ -120,19 +121,19 @@ class Backend:
             except NotFoundError:
                 return None
 
-    def stop(self, id: str) -> bool:
+    def stop(self, id: str) -> Holder | None:
         holder = self.holder(id)
         if not (holder and holder.alive):
-            return False
+            return None
         with self._online(), contextlib.suppress(NotFoundError):  # it ended its entry meanwhile
             if not Lease(id, create=False).ask_to_stop(_STOP_WITHIN):
                 raise LoopcronError(
                     f"The run on Modal did not stop in {duration(_STOP_WITHIN)}. `modal container list` shows its "
                     "container, and `modal container stop` ends it."
                 )
-        return True
+        return holder
 
-    def command(self, id: str, arguments: list[str], write: Callable[[str, bool], None]) -> int:
+    def command(self, id: str, arguments: list[str], write: Callable[[str, bool], object]) -> int:
         token = os.urandom(8).hex()
         with self._online(), modal.Queue.ephemeral() as replies:
             call = modal.Function.from_name(layout.name_for(id), "command").spawn(arguments, token, replies.object_id)
@@ -152,10 +153,10 @@ class Backend:
             f"The command ended on Modal without an answer. See `modal app logs {layout.name_for(id)}`."
         )
 
-    def edited(self, folder: StateDir, loop: LoopConfig) -> list[Path]:
+    def staleness(self, folder: StateDir, entry: Entry) -> str | None:
         from loopcron_backends.modal import manifest
 
-        return manifest.edited(loop, folder)
+        return manifest.staleness(folder, entry)
 
     def pull(self, folder: StateDir, loop: LoopConfig, *, dry_run: bool) -> list[Pulled]:
         from loopcron_backends.modal import manifest, sync

@@ -9,7 +9,7 @@ import modal
 
 from loopcron import config
 from loopcron.alerts import FLAGS
-from loopcron.backend import Preflight, Remote
+from loopcron.backend import Preflight
 from loopcron.entry import Entry
 from loopcron.errors import Blocked, LoopBusy, LoopcronError
 from loopcron.events import Checked
@@ -26,7 +26,7 @@ from loopcron_backends.modal.service import Disk
 _START_WITHIN = 300.0
 
 
-def install(scheduler: Remote, entry: Entry) -> Preflight:
+def install(scheduler: remote.Remote, entry: Entry) -> Preflight:
     """The entry's record is sent last. Until it is there, a wake finds nothing to do."""
     folder, loop = StateDir(Path(entry.command[-1]), entry.id), config.load(Path(entry.loop))
     name, values = layout.name_for(entry.id), entries.variables(folder) or {}
@@ -112,7 +112,7 @@ def _preflight(entry: Entry, loop: LoopConfig) -> Preflight:
     return Preflight([Checked(**check) for check in tried["checks"]], [f"On Modal: {w}" for w in tried["warnings"]])
 
 
-def _send_entry(scheduler: Remote, folder: StateDir, entry: Entry, *, first: bool) -> None:
+def _send_entry(scheduler: remote.Remote, folder: StateDir, entry: Entry, *, first: bool) -> None:
     with remote.fetched(scheduler, entry.id) as copy, remote.sending_changes(copy, scheduler):
         if first:  # so no container is running, and the snapshot is ours to write
             remote.carry(folder, copy)

@@ -14,8 +14,8 @@ from typing import NamedTuple, Self
 
 import modal
 
-from loopcron.backend import Holder
 from loopcron.errors import LoopBusy
+from loopcron.state.remote import Holder
 from loopcron_backends.modal import layout
 
 BEAT = 2.0

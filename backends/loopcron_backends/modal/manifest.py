@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from loopcron import config
+from loopcron.entry import Entry
 from loopcron.errors import LoopcronError
 from loopcron.loop import LoopConfig
 from loopcron.state import files
 from loopcron.state.home import StateDir
-from loopcron.state.remote import SHIPPED_FILE
+from loopcron.state.store import SHIPPED_FILE
 from loopcron.util.text import encodable, some
 from loopcron.workspace import scripts, walk
 from loopcron.workspace.scan import WorkspaceScan
@@ -116,7 +117,17 @@ def _scripts_beside(loop: LoopConfig) -> list[Path]:
     return [path for path in scripts.named_by(loop) if layout.on_volume(path) in movable]
 
 
-def edited(loop: LoopConfig, folder: StateDir) -> list[Path]:
+def staleness(folder: StateDir, entry: Entry) -> str | None:
+    try:
+        loop = config.load(Path(entry.loop))
+        edited = _edited(loop, folder)
+    except (LoopcronError, OSError) as problem:
+        return f"{entry.backend} runs the loop as it was added, but here: {problem}"
+    listed = some(os.path.relpath(path, loop.workspace) for path in edited)
+    return f"{entry.backend} lacks your edits to {listed}. Run the same `loopcron add` again." if edited else None
+
+
+def _edited(loop: LoopConfig, folder: StateDir) -> list[Path]:
     """The files that `add` would now send or delete."""
     known, travelling = shipped(folder).files, of(loop, folder.home).files
     changed = [p for p in travelling if not (common := known.get(str(p))) or hash_of(p, common) != common.hash]

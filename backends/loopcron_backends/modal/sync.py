@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 from modal.types import FileEntry, FileEntryType
 
-from loopcron.backend import Pulled
 from loopcron.engine.protection import others_files
 from loopcron.errors import LoopcronError
 from loopcron.loop import LoopConfig
 from loopcron.state.home import StateDir, private
+from loopcron.state.remote import Pulled
 from loopcron.workspace import guard, walk
 from loopcron.workspace.patterns import Patterns
 from loopcron.workspace.scan import WorkspaceScan

@@ -1,6 +1,5 @@
 """What a command says in passing of entries in trouble, since under most schedulers nobody reads a firing's output."""
 
-import contextlib
 import time
 from pathlib import Path
 
@@ -8,8 +7,10 @@ from loopcron.alerts import FLAGS, outbox
 from loopcron.entry import BY_PERSON
 from loopcron.errors import LoopcronError
 from loopcron.loop import name_of
-from loopcron.state import entries, remote, snapshot
+from loopcron.state import entries, snapshot
 from loopcron.state.home import StateDir
+from loopcron.state.store import store_of
+from loopcron.util.log import ignoring
 
 ASK_EVERY = 900
 """Seconds between looks at a remote entry, since each needs the network. Its flag's time says when the last was."""
@@ -23,25 +24,24 @@ def mentions(home: Path, ids: list[str], *, ended_only: bool, seen: bool) -> lis
         try:
             entry = entries.load(folder)
         except LoopcronError:
-            lines += [] if ended_only else [f"The entry {id} cannot be read. See `loopcron doctor`."]
+            if not ended_only:
+                lines.append(f"The entry {id} cannot be read. See `loopcron doctor`.")
             continue
         if not entry or entry.ended in ("removed", "forgotten"):
             _drop(folder)
             continue
-        if not entry.ended and (ended_only or (entry.place == "remote" and not (seen and _time_to_ask(folder)))):
+        store = store_of(folder, entry)
+        if not entry.ended and (ended_only or not (store.fires_here or (seen and _time_to_ask(folder)))):
             continue
-        try:
-            with remote.view(folder) as state:
-                box = outbox.load(state)
-                text = _trouble(state, box) if box.entry in (0, entry.created) else None
-            entry = entries.load(folder) or entry  # looking may have shown that it has ended
-        except LoopcronError:
-            continue  # being offline is no trouble of the entry's
-        if text:
-            command = "status" if entry.ended else "doctor"
-            lines.append(f"{name_of(Path(entry.loop))}: {text} See `loopcron {command} {id}`.")
-        if (entry.ended and seen) or (entry.place != "remote" and box.entry not in (0, entry.created)):
-            _drop(folder)
+        with ignoring(LoopcronError), store.view() as state:  # being offline is not the entry's fault
+            box = outbox.load(state)
+            current = box.entry in (0, entry.created)
+            ended = store.entry.ended  # looking may have shown that it has
+            if text := current and _trouble(state, box):
+                command = "status" if ended else "doctor"
+                lines.append(f"{name_of(Path(entry.loop))}: {text} See `loopcron {command} {id}`.")
+            if (ended and seen) or (store.fires_here and not current):
+                _drop(folder)
     return lines
 
 
@@ -54,8 +54,9 @@ def _time_to_ask(folder: StateDir) -> bool:
 
 
 def _trouble(folder: StateDir, box: outbox.Outbox) -> str | None:
-    with contextlib.suppress(OSError, LoopcronError):
-        if (pause := entries.pause_of(folder)).paused and pause.reason == BY_PERSON:
+    with ignoring(OSError, LoopcronError):
+        pause = entries.pause_of(folder)
+        if pause.paused and pause.reason == BY_PERSON:
             return None
         if box.trouble and box.trouble.fixed_by(snapshot.load(folder).last):
             box = box._replace(trouble=None)
@@ -68,5 +69,5 @@ def _trouble(folder: StateDir, box: outbox.Outbox) -> str | None:
 
 
 def _drop(folder: StateDir) -> None:
-    with contextlib.suppress(OSError):
+    with ignoring(OSError):
         (folder.home / FLAGS / folder.id).unlink()

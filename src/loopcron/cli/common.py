@@ -12,10 +12,9 @@ import click
 from loopcron.errors import LoopcronError
 from loopcron.loop import locate, name_of
 from loopcron.outcomes import verdict_word
-from loopcron.state import entries, home, remote
+from loopcron.state import entries, home
 from loopcron.state.home import StateDir
 from loopcron.util.text import printable, some
-from loopcron.util.times import parse_duration
 
 loop_argument = click.argument("loop", required=False)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
@@ -32,18 +31,16 @@ class LoopRef(NamedTuple):
     def name(self) -> str:
         return name_of(self.path) if self.path else self.folder.id
 
-    def state(self, *, history: bool = False) -> StateDir:
-        """Its state to read, wherever that is kept, for as long as the command lasts."""
-        return click.get_current_context().with_resource(remote.view(self.folder, history=history))
-
 
 def target(word: str | None) -> LoopRef:
     """A loop file or its folder, or else an entry by its id, a unique prefix of that, or its loop's name."""
-    state, path = home.default(), locate(word)
+    state = home.default()
+    path = locate(word)
     if not word or path.is_file() or word.lower().endswith(_SUFFIXES) or os.path.basename(word) != word:
         return LoopRef(StateDir.of(state, path), path)
     live, ended = _entries_called(word, state)
-    here = [LoopRef(StateDir.of(state, file), file)] if (file := locate(f"{word}.toml")).is_file() else []
+    file = locate(f"{word}.toml")
+    here = [LoopRef(StateDir.of(state, file), file)] if file.is_file() else []
     # A file here competes with an entry elsewhere, or `undo brief` could revert another project's files.
     matches = list({each.folder.id: each for each in (*here, *live)}.values()) or ended
     if len(matches) > 1:
@@ -63,7 +60,8 @@ def _entries_called(word: str, state: Path) -> tuple[list[LoopRef], list[LoopRef
         try:
             entry = entries.load(folder)
         except LoopcronError:
-            live += [LoopRef(folder, None)] if by_id else []
+            if by_id:
+                live.append(LoopRef(folder, None))
             continue
         if entry and (by_id or name_of(Path(entry.loop)) == word):
             (ended if entry.ended else live).append(LoopRef(folder, Path(entry.loop)))
@@ -79,13 +77,6 @@ def known(word: str | None) -> LoopRef:
             "`loopcron init`."
         )
     return found
-
-
-def duration_of(option: str, text: str | None) -> float | None:
-    try:
-        return None if text is None else parse_duration(text)
-    except LoopcronError as problem:
-        raise LoopcronError(f"{option}: {problem}") from None
 
 
 def say(text: str = "") -> None:

@@ -43,7 +43,7 @@ def offer_names(command: click.Command) -> None:
 
 class _Names(click.types.StringParamType):
     def shell_complete(self, ctx: click.Context, param: click.Parameter, incomplete: str) -> list[CompletionItem]:
-        from loopcron_backends import NAMES
+        from loopcron.backend import NAMES
 
         words = dict.fromkeys(NAMES, "") if param.name == "backend" else _entries(incomplete)
         if param.name in _LOOPS:

@@ -8,8 +8,9 @@ import click
 from loopcron.cli import common
 from loopcron.entry import BY_PERSON, Pause
 from loopcron.errors import LoopcronError
-from loopcron.state import entries, home, owner, remote
+from loopcron.state import entries, home, owner
 from loopcron.state.home import StateDir
+from loopcron.state.store import store_of
 from loopcron.util.text import naming
 
 _entry_argument = click.argument("entry", metavar="[ID]", required=False)
@@ -38,8 +39,8 @@ def remove_command(entry: str, forget: bool, as_json: bool) -> None:
         text = f"Forgot {found.name} ({found.folder.id}). Its scheduler was not asked, and may still hold it."
     elif owner.current(found.folder):
         text += f" A run is still going: `loopcron stop {found.folder.id}` ends it."
-    elif away := remote.entry_of(found.folder):
-        text += f" Its files stay on {away.backend}: `loopcron pull {away.id}` brings them back."
+    elif notice := store_of(found.folder).removal_notice:
+        text += f" {notice}"
     elif (found.folder / "git.json").exists():
         text += " Its branch and its worktree stay: `git worktree list` shows where."
     _report(found, "removed", text, as_json)
@@ -51,7 +52,7 @@ def remove_command(entry: str, forget: bool, as_json: bool) -> None:
 def pause_command(entry: str | None, as_json: bool) -> None:
     """Let an entry's due times pass until `resume`."""
     found = common.known(entry)
-    with remote.steering(found.folder) as state:
+    with store_of(found.folder).changing() as state:
         if not entries.live(state):
             raise LoopcronError(f"{found.name} has no entry to pause. `loopcron list` shows the entries.")
         if not entries.pause_of(state).paused:
@@ -68,7 +69,7 @@ def resume_command(entry: str | None, as_json: bool) -> None:
     from loopcron.state.files import Damaged
 
     found = common.known(entry)
-    with remote.steering(found.folder, history=True) as state:
+    with store_of(found.folder).changing(history=True) as state:
         try:
             paused = entries.pause_of(state).paused
         except Damaged:
@@ -85,16 +86,15 @@ def resume_command(entry: str | None, as_json: bool) -> None:
 def stop_command(loop: str | None, as_json: bool) -> None:
     """End the run that is going on. The next one resumes."""
     found = common.known(loop)
-    if (away := remote.entry_of(found.folder)) and not away.ended:
-        stopped, pid, where = remote.backend_of(away).stop(away.id), None, f"on {away.backend}"
-    else:
-        ended = owner.end(found.folder)
-        stopped, pid = ended is not None, ended.pid if ended else None
-        where = f"process {pid}"
+    store = store_of(found.folder)
+    stopped = store.stop()
     if as_json:
-        common.print_json({"stopped": stopped, "pid": pid})
+        common.print_json({"stopped": stopped is not None, "pid": stopped and stopped.pid})
+    elif stopped:
+        where = f"process {stopped.pid}" if stopped.pid else f"on {store.entry.backend}"
+        common.say(f"Stopped {found.name} ({where}).")
     else:
-        common.say(f"Stopped {found.name} ({where})." if stopped else f"{found.name} is not running.")
+        common.say(f"{found.name} is not running.")
 
 
 def _report(found: common.LoopRef, state: str, text: str, as_json: bool) -> None:

@@ -14,6 +14,7 @@ from loopcron.errors import LoopcronError
 from loopcron.loop import locate
 from loopcron.state import home
 from loopcron.state.home import StateDir
+from loopcron.state.store import store_of
 from loopcron.util.text import some
 
 if TYPE_CHECKING:
@@ -79,7 +80,7 @@ def logs_command(words: tuple[str, ...], follow: bool, as_json: bool) -> None:
     chore = _having(all_chores(), run or "last") if _outside(loop) else named_chore(loop)
     run = None if run == "last" else run
     if follow and chore.running and run in (None, *chore.logs):
-        records = following.follow(chore.folder, run)
+        records = following.follow(chore.store.folder, run)
     else:
         run = run or next(reversed(chore.logs), None) or "last"
         if not (log := chore.log(run)):
@@ -151,12 +152,13 @@ def named_chore(word: str | None) -> "Chore":
     try:
         found = common.known(word)
     except LoopcronError:
-        others = (Chore(folder) for folder in StateDir.all(home.default()))
+        others = (Chore(store_of(folder)) for folder in StateDir.all(home.default()))
         matches = [each for each in others if word and (each.name == word or each.id.startswith(word))]
         if not matches:
             raise
         return _only(matches, f'"{word}" could mean')
-    return Chore(found.folder, found.state(history=True), found.path)
+    store = store_of(found.folder)
+    return Chore(store, click.get_current_context().with_resource(store.view(history=True)), found.path)
 
 
 def all_chores() -> list["Chore"]:

@@ -1,13 +1,12 @@
 """pull."""
 
-from pathlib import Path
-
 import click
 
 from loopcron.cli import common
 from loopcron.errors import LoopcronError
 from loopcron.loop import locate
-from loopcron.state import entries, remote
+from loopcron.state import entries
+from loopcron.state.store import store_of
 from loopcron.util.text import count
 
 
@@ -17,21 +16,20 @@ from loopcron.util.text import count
 @common.json_option
 def pull_command(entry: str | None, dry_run: bool, as_json: bool) -> None:
     """Bring results back from Modal. Your own edits are left alone."""
-    from loopcron import backend, config
+    from loopcron import config
     from loopcron.state import lock
     from loopcron.util.stop import Stop
 
     found = common.known(entry)
-    away = remote.entry_of(found.folder)
-    if away is None and entries.load(found.folder) and not (found.folder / remote.SHIPPED_FILE).exists():
+    scheduler = store_of(found.folder).results()
+    if scheduler is None:
         raise LoopcronError(f"{found.name} has never been on Modal, so its results are here already.")
-    # The Volume outlasts the entry, and even its record.
-    scheduler = remote.backend_of(away) if away else backend.find_remote("modal")
-    loop = config.load(Path(away.loop) if away else found.path or locate(entry))
+    loop = config.load(found.path or locate(entry))
     with lock.own(found.folder, Stop()), entries.editing(found.folder):
         pulled = scheduler.pull(found.folder, loop, dry_run=dry_run)
     if as_json:
-        return common.print_json({"id": found.folder.id, "dry_run": dry_run, "files": [p._asdict() for p in pulled]})
+        common.print_json({"id": found.folder.id, "dry_run": dry_run, "files": [p._asdict() for p in pulled]})
+        return
     changed = sum(each.why is None for each in pulled)
     head = f"{'Would change' if dry_run else 'Changed'} {count(changed, 'file')} in {loop.workspace}"
     common.say(f"{head}:" if pulled else "There is nothing new.")

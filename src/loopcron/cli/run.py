@@ -14,8 +14,10 @@ from loopcron.errors import LoopcronError, explain
 from loopcron.loop import locate
 from loopcron.outcomes import EXIT_CODES
 from loopcron.state import entries, home
+from loopcron.state.store import store_of
 from loopcron.util import program
 from loopcron.util.text import naming
+from loopcron.util.times import parse_duration
 
 
 def _print_schema(context: click.Context, _: click.Parameter, wanted: bool) -> None:
@@ -57,7 +59,8 @@ def init_command(
     if source:
         from loopcron.cli.importing import init_from
 
-        return init_from(source, path, catalogs, settings, agent)
+        init_from(source, path, catalogs, settings, agent)
+        return
     if catalogs or settings:
         raise LoopcronError("--catalog and --set go with --from NAME.")
     starter.write(path, starter.template(agent))
@@ -108,7 +111,7 @@ def run_command(
     printed = io.StringIO()  # what a firing prints for cron's mail would garble the display
     with display(entry or loop, as_json=as_json, silent=bool(entry) and not now) as emit:
         try:
-            stop = program.stop_on_signals(common.duration_of("--deadline", deadline))
+            stop = program.stop_on_signals(_seconds(deadline))
             found = common.target(entry or loop)
             if entry:
                 from loopcron import wake
@@ -120,7 +123,8 @@ def run_command(
                 from loopcron.engine.rounds import RunOptions
                 from loopcron.engine.runner import run_file
 
-                path, options = found.path or locate(loop), RunOptions(max_rounds, fresh, rejudge)
+                path = found.path or locate(loop)
+                options = RunOptions(max_rounds, fresh, rejudge)
                 if not as_json:
                     options = options._replace(ask=common.confirm, listen=common.listen)
                 with common.keeping_json_clean(as_json), config.beside(path):
@@ -139,6 +143,13 @@ def run_command(
     return EXIT_CODES[exit.outcome] if exit else 0
 
 
+def _seconds(deadline: str | None) -> float | None:
+    try:
+        return None if deadline is None else parse_duration(deadline)
+    except LoopcronError as problem:
+        raise LoopcronError(f"--deadline: {problem}") from None
+
+
 def _as_its_scheduler(word: str, as_json: bool, deadline: str | None) -> int | None:
     """Start the entry's own command, so that nothing of this shell can make it work. None: there is no such command."""
     import subprocess
@@ -147,17 +158,19 @@ def _as_its_scheduler(word: str, as_json: bool, deadline: str | None) -> int | N
 
     try:
         folder = common.target(word).folder
-        entry, kept = entries.load(folder), entries.variables(folder)
+        entry = entries.load(folder)
+        environ = bare(entries.variables(folder) or {})
     except LoopcronError:
         return None  # the firing reports that
-    if not entry or entry.place != "local":
+    command = store_of(folder, entry).firing_command()
+    if not entry or not command:
         return None
     if entry.ended:
         raise LoopcronError(f"That entry has ended ({entry.ended}). `loopcron run {entry.id}` runs its loop.")
-    if not os.path.exists(entry.command[0]):
-        raise LoopcronError(f"{entry.command[0]}, which its firings run, is gone. `loopcron doctor --fix` mends that.")
-    argv = [*entry.command, "--now", *(["--json"] if as_json else []), *(["--deadline", deadline] if deadline else [])]
+    if not os.path.exists(command[0]):
+        raise LoopcronError(f"{command[0]}, which its firings run, is gone. `loopcron doctor --fix` mends that.")
+    argv = [*command, "--now", *(["--json"] if as_json else []), *(["--deadline", deadline] if deadline else [])]
     os.chdir(os.sep)
     if sys.platform == "win32":  # there `exec` does not wait
-        return subprocess.call(argv, env=bare(kept or {}))
-    os.execve(argv[0], argv, bare(kept or {}))
+        return subprocess.call(argv, env=environ)
+    os.execve(argv[0], argv, environ)

@@ -8,8 +8,6 @@ import click
 
 from loopcron.cli import common
 from loopcron.outcomes import Explanation
-from loopcron.state import snapshot
-from loopcron.state.remote import RemoteCopy
 from loopcron.state.status import status_of
 from loopcron.util.text import clip, count, dollars, naming
 
@@ -20,17 +18,10 @@ from loopcron.util.text import clip, count, dollars, naming
 def status_command(loop: str | None, as_json: bool) -> None:
     """Show where a loop stands."""
     found = common.known(loop)
-    state = found.state()
-    status = status_of(state, time.time())
-    if isinstance(state, RemoteCopy) and state.holder:
-        alive = state.holder.alive
-        status |= {
-            "running": alive,
-            "crashed": not alive,
-            "phase": snapshot.load(state).attempt.phase if alive else None,
-        }
+    status = status_of(found.folder, time.time())
     if as_json:
-        return common.print_json({"loop": found.path and str(found.path), **status})
+        common.print_json({"loop": found.path and str(found.path), **status})
+        return
     common.say(f"{found.name}: {naming(_headline(status), loop)}")
     for label, text in _fields(status, loop):
         common.field(label, text)

@@ -3,35 +3,41 @@
 import json
 import os
 import shlex
-import subprocess
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Literal
 
-from loopcron import backend, config
+from loopcron import config
 from loopcron.doctor import DoctorFinding, command_in, editing
-from loopcron.entry import BY_PERSON, Entry
+from loopcron.entry import Entry
 from loopcron.errors import LoopBusy, LoopcronError, explain
 from loopcron.scheduler import adding, preflight, variables
 from loopcron.scheduler.listing import EntryRow
-from loopcron.state import entries, remote
+from loopcron.state import entries
 from loopcron.state.home import StateDir
+from loopcron.state.store import LoopStore, store_of
 from loopcron.util.text import naming, one_line
-from loopcron.util.times import duration
 from loopcron.workspace import guard
 
 FIX = "loopcron doctor --fix"
-_ANSWER_WITHIN = 180
+_TEST_ALERTS = "loopcron doctor {} --test-alerts"
 
 
 def examine(row: EntryRow, home: Path, *, test_alerts: bool) -> list[DoctorFinding]:
-    found, entry = list(_standing(row)), row.entry
+    found = list(_standing(row))
+    entry = row.entry
     if entry is None or entry.ended:
         return found
-    if row.state != "unknown" and not guard.held(StateDir(home, entry.id)):  # launchd's warnings load the loop
-        found += _scheduler(entry)
-    if _can_start(row, entry):
+    store = store_of(StateDir(home, entry.id), entry)
+    if row.state != "unknown" and not guard.held(store.folder):  # launchd's warnings load the loop
+        # Only cron can be read while it is not running. The others then fail to answer, so their warnings are lesser.
+        level: Literal["fault", "note"] = "fault" if entry.backend == "crontab" else "note"
+        for warning in store.scheduler.warnings(entry):
+            found.append(DoctorFinding(level, "scheduler", warning, command_in(warning, add_command(entry))))
+    can_start = not store.missing() if store.fires_here else row.state not in ("unknown", "missing")
+    if can_start:
         try:
-            inner = _inside(entry, StateDir(home, entry.id), ["--test-alerts"] * test_alerts)
+            inner = _inside(store, ["--test-alerts"] if test_alerts else [])
             if test_alerts and not any(finding.check in ("alerts", "loop", "key") for finding in inner):
                 found = [_tested(finding, entry) for finding in found]
             found += [new for new in inner if all(new.text != old.text for old in found)]
@@ -51,10 +57,11 @@ def reinstall(entry: Entry, home: Path, now: float) -> None:
     options = adding.AddOptions(
         entry.schedule, entry.until, entry.backend, entry.timezone, entry.max_runs, entry.expires, entry.catch_up
     )
-    guard.require_approved(folder := StateDir(home, entry.id))
+    folder = StateDir(home, entry.id)
+    guard.require_approved(folder)
     kept = entries.variables(folder)
     proposal = adding.propose(config.load(Path(entry.loop)), options, home, os.environ if kept is None else kept, now)
-    if entry.place == "local":
+    if store_of(folder, entry).fires_here:
         preflight.require_start(proposal.entry, proposal.variables)
     adding.install(proposal)
 
@@ -72,35 +79,31 @@ def add_command(entry: Entry) -> str:
 
 def _tested(finding: DoctorFinding, entry: Entry) -> DoctorFinding:
     """The test has got through, so there is no point in advising another."""
-    if not finding.fix.endswith("--test-alerts"):
+    if finding.fix != _TEST_ALERTS.format(entry.id):
         return finding
     text = "The test message was sent. The one that failed is tried again at a later wake."
     return DoctorFinding("note", "alerts", text, f"loopcron history {entry.id}")
 
 
 def _standing(row: EntryRow) -> Iterator[DoctorFinding]:
-    id, entry, detail = row.id, row.entry, naming(row.detail or "", row.id)
-    text = detail.rpartition(" `loopcron")[0] or detail
+    id = row.id
+    entry = row.entry
+    text = naming(row.health.why, id)
+    detail = row.detail or ""
+    level: Literal["fault", "note"] = "note" if row.health.harmless else "fault"
     if row.state == "stray" or entry is None:
         yield DoctorFinding("fault", "entry", text, f"loopcron remove {id}")
     elif can_reinstall(row):
         yield DoctorFinding("fault", "entry", text, FIX)
     elif row.state == "missing":
-        yield DoctorFinding(
-            "fault", "loop", f"{entry.loop} is gone. If it moved, add it there.", f"loopcron remove {id}"
-        )
+        text = f"{entry.loop} is gone. If it moved, add it there."
+        yield DoctorFinding("fault", "loop", text, f"loopcron remove {id}")
     elif row.state == "unknown":
         yield DoctorFinding("fault", "scheduler", detail, command_in(detail, add_command(entry)))
-    elif row.state == "paused":
-        yield DoctorFinding(
-            "note" if detail.startswith(BY_PERSON) else "fault", "paused", text, f"loopcron resume {id}"
-        )
     elif row.state == "stale":
-        yield DoctorFinding("fault" if "It is also" in detail else "note", "stale", detail, add_command(entry))
-    elif row.state == "hung":
-        yield DoctorFinding("fault", "hung", text, f"loopcron stop {id}")
-    elif row.state == "overdue":
-        yield DoctorFinding("fault", "overdue", detail, f"loopcron run --entry {id}")
+        yield DoctorFinding(level, "stale", detail, add_command(entry))
+    elif command := {"paused": "resume", "hung": "stop", "overdue": "run --entry"}.get(row.state):
+        yield DoctorFinding(level, row.state, text, f"loopcron {command} {id}")
     elif row.snapshot is None:
         yield DoctorFinding("fault", "state", detail, f"loopcron run {id} --fresh")
     elif row.state == "waiting" and row.next is None:
@@ -110,7 +113,7 @@ def _standing(row: EntryRow) -> Iterator[DoctorFinding]:
     elif row.state == "failing" and row.detail != row.unsent:
         yield DoctorFinding("fault", "failing", detail, f"loopcron run --entry {id} --now")
     if row.unsent:
-        fix = f"loopcron doctor {id} --test-alerts"
+        fix = _TEST_ALERTS.format(id)
         if entry and "notify.ping" in row.unsent:  # that is not tested, since a signal would count as a run
             fix = editing(entry.loop)
         elif "notify.urls" not in row.unsent:  # a push waits among the messages
@@ -118,46 +121,13 @@ def _standing(row: EntryRow) -> Iterator[DoctorFinding]:
         yield DoctorFinding("fault", "alerts", row.unsent, fix)
 
 
-def _scheduler(entry: Entry) -> Iterator[DoctorFinding]:
-    """Only cron can be read while it is not running. The others then fail to answer, so their warnings are lesser."""
-    for warning in backend.find(entry.backend, entry.scheduler).warnings(entry):
-        fix = command_in(warning, add_command(entry))
-        yield DoctorFinding("fault" if entry.backend == "crontab" else "note", "scheduler", warning, fix)
-
-
-def _can_start(row: EntryRow, entry: Entry) -> bool:
-    if entry.place == "remote":
-        return row.state not in ("unknown", "missing")
-    return os.path.exists(entry.loop) and os.path.exists(entry.command[0])
-
-
-def _inside(entry: Entry, folder: StateDir, options: list[str]) -> list[DoctorFinding]:
+def _inside(store: LoopStore, options: list[str]) -> list[DoctorFinding]:
     """Ask the entry's own loopcron, started as its scheduler would start it."""
-    arguments = ["doctor", entry.id, "--inside", *options]
-    said = {False: "", True: ""}
-    if entry.place == "remote":
-
-        def write(text: str, error: bool) -> None:
-            said[error] += text
-
-        remote.backend_of(entry).command(entry.id, arguments, write)
-    else:
-        env = {**variables.bare(entries.variables(folder) or {}), "LOOPCRON_HOME": str(folder.home)}
-        try:
-            done = subprocess.run(
-                [*entry.command[:4], *arguments],
-                env=env,
-                cwd=os.sep,
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                errors="replace",
-                timeout=_ANSWER_WITHIN,
-            )
-        except subprocess.TimeoutExpired:
-            raise LoopcronError(f"{entry.command[0]} gave no answer in {duration(_ANSWER_WITHIN)}.") from None
-        said = {False: done.stdout, True: done.stderr}
+    id = store.entry.id
+    environ = variables.bare(entries.variables(store.folder) or {})
+    stdout, stderr = store.capture(["doctor", id, "--inside", *options], environ)
     try:
-        found = [DoctorFinding(*each) for each in json.loads(said[False])]
+        found = [DoctorFinding(*each) for each in json.loads(stdout)]
     except (ValueError, TypeError):
-        raise LoopcronError(f"Its firings cannot start: {one_line(said[True][-300:], 300)}") from None
-    return [f._replace(text=naming(f.text, entry.id), fix=naming(f"`{f.fix}`", entry.id)[1:-1]) for f in found]
+        raise LoopcronError(f"Its firings cannot start: {one_line(stderr[-300:], 300)}") from None
+    return [f._replace(text=naming(f.text, id), fix=naming(f"`{f.fix}`", id)[1:-1]) for f in found]

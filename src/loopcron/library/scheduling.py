@@ -1,6 +1,5 @@
 """Adding, listing and removing entries."""
 
-import os
 import time
 from collections.abc import Callable
 from typing import Any
@@ -8,18 +7,16 @@ from typing import Any
 from loopcron.errors import LoopcronError
 from loopcron.loop import LoopConfig
 from loopcron.scheduler import adding, listing, removal
-from loopcron.state import home, remote
+from loopcron.state import home
 from loopcron.state.home import StateDir
-from loopcron.util.stop import Stop
 
 
 def add(loop: LoopConfig, options: adding.AddOptions, ask: Callable[[str], bool] | None) -> dict[str, Any]:
-    remote.live(StateDir.of(home.default(), loop.path))  # an entry that has ended itself is no longer in the way
-    proposal = adding.propose(loop, options, home.default(), os.environ, now := time.time())
-    added = adding.add(proposal, None, Stop, ask)
-    row = listing.row_of(proposal.folder, lambda entry: {entry.id}, now)
+    added = adding.add(loop, options, ask)
+    now = time.time()
+    row = listing.row_of(added.proposal.folder, now)
     assert row
-    return {**row.as_json(now), "warnings": [*added.preflight.warnings, *proposal.warnings]}
+    return {**row.as_json(now), "warnings": added.warnings}
 
 
 def entries(*, ended: bool = False) -> list[dict[str, Any]]:

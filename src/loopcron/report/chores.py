@@ -8,13 +8,14 @@ from functools import cached_property
 from itertools import chain
 from pathlib import Path
 
-from loopcron.entry import Entry, Pause
+from loopcron.entry import Pause
 from loopcron.errors import LoopcronError
 from loopcron.loop import name_of
 from loopcron.report import lines
 from loopcron.report.lines import Line
-from loopcron.state import entries, files, history, owner, remote
+from loopcron.state import entries, files, history
 from loopcron.state.home import StateDir
+from loopcron.state.store import LoopStore, store_of
 from loopcron.util.text import naming
 from loopcron.util.times import local, zone_named
 
@@ -23,10 +24,13 @@ _TRACES = (history.FILE, entries.FILE)
 
 
 class Chore:
-    def __init__(self, folder: StateDir, state: StateDir | None = None, path: Path | None = None) -> None:
-        """`state` is where its history can be read: for a remote entry, a copy."""
-        self.id, self.folder, self.state, self._path = folder.id, folder, state or folder, path
-        self.entry = files.load_hint(folder / entries.FILE, Entry)
+    def __init__(self, store: LoopStore, state: StateDir | None = None, path: Path | None = None) -> None:
+        """`state` is a view from the store, with its history."""
+        self.store = store
+        self.id = store.folder.id
+        self.entry = store.record
+        self.state = state or store.folder
+        self._path = path
         self.zone = zone_named(self.entry.timezone if self.entry else None)
 
     @cached_property
@@ -45,8 +49,8 @@ class Chore:
 
     @cached_property
     def path(self) -> Path | None:
-        if self._path or self.entry:
-            return Path(self.entry.loop) if self.entry else self._path
+        if known := Path(self.entry.loop) if self.entry else self._path:
+            return known
         events = history.lines(*(self.state / "runs" / name for name in reversed(self.logs.values())))
         return next((Path(str(event.get("loop"))) for event in events if event.get("type") == "start"), None)
 
@@ -69,9 +73,7 @@ class Chore:
 
     @property
     def running(self) -> bool:
-        if isinstance(self.state, remote.RemoteCopy):
-            return bool(self.state.holder and self.state.holder.alive)
-        return owner.current(self.state) is not None
+        return self.store.running(self.state) is not None
 
     def lines(self) -> Iterator[Line]:
         """Newest first, beginning with what is so now but not yet written down."""
@@ -79,7 +81,8 @@ class Chore:
 
     def _unfinished(self) -> Iterator[Line]:
         run = next(reversed(self.logs), None)
-        if not (log := self.log(run)) or run == history.last_run(self.state):
+        log = self.log(run)
+        if not log or run == history.last_run(self.state):
             return
         running = self.running  # first, so that a run that ends meanwhile is not taken for a crash
         events = list(history.lines(log))
@@ -122,9 +125,11 @@ def opened(folders: list[StateDir], problems: dict[str, str]) -> Iterator[list[C
     with contextlib.ExitStack() as copies:
         found = []
         for folder in folders:
+            store = store_of(folder)
             try:
-                state = copies.enter_context(remote.view(folder, history=True))
+                state = copies.enter_context(store.view(history=True))
             except LoopcronError as problem:
-                state, problems[folder.id] = StateDir(folder / "unfetched", folder.id), str(problem)
-            found.append(Chore(folder, state))
+                state = StateDir(folder / "unfetched", folder.id)
+                problems[folder.id] = str(problem)
+            found.append(Chore(store, state))
         yield [chore for chore in found if chore.path or any((chore.state / name).exists() for name in _TRACES)]

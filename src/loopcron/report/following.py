@@ -6,19 +6,20 @@ from collections.abc import Iterator
 from typing import Any
 
 from loopcron.report.chores import Chore
-from loopcron.state import history, remote
+from loopcron.state import history
 from loopcron.state.home import StateDir
-
-LOCAL_POLL, REMOTE_POLL = 0.1, 3.0
+from loopcron.state.store import store_of
 
 
 def follow(folder: StateDir, run: str | None) -> Iterator[dict[str, Any]]:
     """The records of `run`, or of the run that holds the loop, or else of the last. It ends when that run does."""
-    shown, over = 0, None
-    seen: object = None
+    shown = 0
+    over = None
+    seen = None
     while True:
-        with remote.view(folder, history=not run, logs_from=int(run or 0)) as state:
-            chore = Chore(folder, state)
+        store = store_of(folder)
+        with store.view(history=not run, logs_from=int(run or 0)) as state:
+            chore = Chore(store, state)
             running = chore.running  # before the log is read, so that a run that is seen to be over is read whole
             newest = next(reversed(chore.logs), None)
             # A run takes the lock before it opens its log, so the newest may still be that of the run before.
@@ -28,7 +29,9 @@ def follow(folder: StateDir, run: str | None) -> Iterator[dict[str, Any]]:
                 run = run or newest
             if log := chore.log(run):
                 with contextlib.suppress(FileNotFoundError):  # a log is renamed when its run ends
-                    if seen != (seen := (log, log.stat().st_size)):
+                    size = log.stat().st_size
+                    if seen != (log, size):
+                        seen = log, size
                         for record in list(history.lines(log))[shown:]:
                             shown += 1
                             yield record
@@ -36,4 +39,4 @@ def follow(folder: StateDir, run: str | None) -> Iterator[dict[str, Any]]:
                                 return
             if not running or run not in (None, newest):
                 return
-        time.sleep(LOCAL_POLL if state is folder else REMOTE_POLL)
+        time.sleep(store.poll_interval)

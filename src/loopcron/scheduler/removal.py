@@ -4,23 +4,14 @@ import os
 
 from loopcron import backend
 from loopcron.entry import Entry
-from loopcron.state import entries, remote
+from loopcron.state import entries
 from loopcron.state.files import Damaged
 from loopcron.state.home import StateDir
+from loopcron.state.store import store_of
 
 
 def end(folder: StateDir, entry: Entry, why: str, now: float) -> None:
-    """A local scheduler comes last, as that may kill us. If we die sooner, its next wake finishes the job."""
-    if entry.place == "remote":
-        return remote.end(folder, entry, why, now)
-    with entries.editing(folder):
-        if not (current := entries.unless_replaced(folder, entry)):
-            return
-        if not current.ended:
-            entries.save(folder, current._replace(ended=why, ended_at=now))
-        entries.forget_keys(folder)
-        if current.place == "local":  # a host removes its entry itself, once all is committed
-            backend.find(current.backend, current.scheduler).remove(current.id)
+    store_of(folder, entry).end(why, now)
 
 
 def remove(folder: StateDir, now: float) -> None:

@@ -1,6 +1,5 @@
 """The variables that an entry keeps, because a scheduler gives a firing next to none."""
 
-import contextlib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
@@ -10,14 +9,18 @@ from loopcron.errors import Blocked, LoopcronError
 from loopcron.loop import CLIS, LoopConfig
 from loopcron.redact.redactor import MODEL_KEYS
 from loopcron.sandbox.visible import PASSED
-from loopcron.state import entries, remote
+from loopcron.state import entries
 from loopcron.state.home import StateDir
+from loopcron.state.store import store_of
+from loopcron.util.log import ignoring
 
 _WINDOWS = (
     *("USERPROFILE", "USERNAME", "HOMEDRIVE", "HOMEPATH", "APPDATA", "LOCALAPPDATA", "TEMP", "TMP"),
     *("WINDIR", "SYSTEMDRIVE", "PROGRAMDATA", "PROGRAMFILES"),
 )
 SYSTEM = (*PASSED, *_WINDOWS, "LOOPCRON_SANDBOX")
+_DEBUG = "LOOPCRON_DEBUG"
+"""Any entry can use it, but only `env set` gives it to one."""
 
 
 def to_keep(
@@ -56,7 +59,9 @@ def to_keep(
     if wanted := [name for role in loop.roles for name in role.variables]:
         kept |= _among(source_of(wanted), wanted)
         kept |= _among(environ, NETWORK_VARIABLES if machine else ())
-    for name in needed if machine else (name for name in needed if name not in PASSED):
+    for name in needed:
+        if name in PASSED and not machine:
+            continue
         if name not in environ and name not in earlier:
             raise Blocked(f"{loop.path} names the variable {name}, which is not set. Export it, and add again.")
         kept[name] = environ[name] if name in environ else earlier[name]
@@ -68,15 +73,13 @@ def change(folders: list[StateDir], name: str, value: str | None) -> None:
     failures = []
     for folder in folders:
         try:
-            remote.live(folder)  # it may have ended itself
+            store_of(folder).refresh()  # it may have ended itself
             with entries.editing(folder):
                 if entry := entries.live(folder):
                     values = {key: kept for key, kept in (entries.variables(folder) or {}).items() if key != name}
                     if value is not None:
                         values[name] = value
-                    if entry.place == "remote":
-                        remote.backend_of(entry).keep_variables(folder, values)
-                    entries.keep_variables(folder, values)
+                    store_of(folder, entry).keep_variables(values)
         except LoopcronError as problem:
             failures.append(f"{name} was not changed for {folder.id}: {problem}")
     if failures:
@@ -85,11 +88,11 @@ def change(folders: list[StateDir], name: str, value: str | None) -> None:
 
 
 def uses(folder: StateDir, path: Path, name: str) -> bool:
-    """Whether the entry of the loop at `path` keeps or needs the variable."""
-    with contextlib.suppress(LoopcronError):
+    """Whether the entry of the loop at `path` keeps, needs or can use the variable."""
+    with ignoring(LoopcronError):
         if name in secrets_of(config.load(path)):
             return True
-    return name in (entries.variables(folder) or ())
+    return name == _DEBUG or name in (entries.variables(folder) or ())
 
 
 def secrets_of(loop: LoopConfig) -> list[str]:
@@ -100,7 +103,7 @@ def secrets_of(loop: LoopConfig) -> list[str]:
 
 
 def bare(variables: Mapping[str, str]) -> dict[str, str]:
-    """About what a scheduler gives a firing. That then adds the rest of its entry's `variables` by itself."""
+    """About what a scheduler gives a firing. The firing then adds the rest of its entry's `variables` by itself."""
     return _among(variables, SYSTEM)
 
 

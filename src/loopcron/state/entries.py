@@ -10,12 +10,14 @@ from loopcron.errors import LoopcronError
 from loopcron.state import files
 from loopcron.state.home import StateDir, private
 
-FILE, ENV_FILE, PAUSE_FILE = "entry.json", "env.json", "pause.json"
+FILE = "entry.json"
+ENV_FILE = "env.json"
+PAUSE_FILE = "pause.json"
 TARGETS_FILE = "targets.json"
 """Where alerts go. An address may hold a secret."""
 LOGINS = "apprise"
 """A folder for what alert services keep between messages, such as a login or a token that is renewed."""
-_PATIENCE = 300
+_LOCK_TIMEOUT = 300
 
 
 class _Kept(NamedTuple):
@@ -27,7 +29,7 @@ def editing(folder: StateDir) -> Iterator[None]:
     """Entries, and the schedulers that hold them, are changed by one process at a time."""
     from loopcron.state.lock import locked
 
-    limit = time.monotonic() + _PATIENCE
+    limit = time.monotonic() + _LOCK_TIMEOUT
 
     def wait() -> None:
         if time.monotonic() > limit:
@@ -39,7 +41,11 @@ def editing(folder: StateDir) -> Iterator[None]:
 
 
 def load(folder: StateDir) -> Entry | None:
-    return files.load(folder / FILE, Entry, f"`loopcron remove {folder.id}` sets it aside; then add the entry again.")
+    try:
+        return files.load(folder / FILE, Entry, "")
+    except files.Damaged as problem:
+        advice = f"`loopcron remove {folder.id}` sets it aside; then add the entry again."
+        raise files.Damaged(str(problem), advice) from None
 
 
 def live(folder: StateDir) -> Entry | None:

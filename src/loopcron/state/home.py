@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 JOURNAL = "memory.json"
-"""In a loop's folder while a run owes its knowledge base something."""
+"""In a loop's folder while a run has changes to its knowledge base that are not yet recorded."""
 
 
 class Host(NamedTuple):
@@ -31,7 +31,19 @@ def default() -> Path:
     return platformdirs.user_state_path("loopcron", appauthor=False).resolve()
 
 
-def id_of(path: Path) -> str:
+class LoopId(NamedTuple):
+    """Which loop is meant: its file and, where one file is run for many items, the item."""
+
+    path: Path
+    instance: str = ""
+
+    @property
+    def key(self) -> str:
+        """The id of its entry, and the name of its state folder."""
+        return id_of(self.path, f"\0{self.instance}" if self.instance else "")
+
+
+def id_of(path: Path, suffix: str = "") -> str:
     import hashlib
 
     name = os.path.normcase(path)
@@ -39,7 +51,7 @@ def id_of(path: Path) -> str:
         import unicodedata
 
         name = unicodedata.normalize("NFC", name).casefold()
-    return hashlib.sha256(os.fsencode(name)).hexdigest()[:10]
+    return hashlib.sha256(os.fsencode(name + suffix)).hexdigest()[:10]
 
 
 def private(folder: Path) -> Path:
@@ -54,12 +66,13 @@ class StateDir:
     """One loop's state. Naming it creates nothing."""
 
     def __init__(self, home: Path, id: str) -> None:
-        self.home, self.id = home, id
+        self.home = home
+        self.id = id
         self.path = home.joinpath("loops", id)
 
     @classmethod
     def of(cls, home: Path, loop_file: Path) -> "StateDir":
-        return cls(home, hosts[home].id if home in hosts else id_of(loop_file))
+        return cls(home, hosts[home].id if home in hosts else LoopId(loop_file).key)
 
     @classmethod
     def all(cls, home: Path) -> list["StateDir"]:
@@ -72,7 +85,7 @@ class StateDir:
         return self.home / "locks"
 
     def commit(self) -> None:
-        """Make what was written last. On a local disk it already does."""
+        """Make what was written durable. On a local disk it already is."""
         if host := hosts.get(self.home):
             host.commit()
 

@@ -2,23 +2,31 @@
 
 from typing import Any
 
-from loopcron.state import entries, owner, snapshot
+from loopcron.state import entries, snapshot
 from loopcron.state.home import StateDir
+from loopcron.state.store import store_of
 from loopcron.util.times import iso, zone_named
 
 
 def status_of(folder: StateDir, now: float) -> dict[str, Any]:
-    holder, state = owner.last(folder), snapshot.load(folder)
-    running = holder if holder and holder.alive else None
-    record, pause = entries.load(folder), entries.pause_of(folder)
+    store = store_of(folder)
+    with store.view() as view:
+        holder = store.holder(view)
+        state = snapshot.load(view)
+        running = holder if holder and holder.alive else None
+        record = entries.load(view)
+        pause = entries.pause_of(view)
+        died = holder and not running and not state.removed_itself(holder.since, record)
+        crashed = bool(died and store.holder(view) == holder)  # or else it has only just ended
     entry = record if record and not record.ended else None
-    dead = holder and not running and not state.removed_itself(holder.since, record)
-    attempt, last, zone = state.attempt, state.last, zone_named(entry.timezone if entry else None)
+    attempt = state.attempt
+    last = state.last
+    zone = zone_named(entry.timezone if entry else None)
     return {
         "running": running is not None,
         "pid": running.pid if running else None,
         "hung": bool(running and running.hung),
-        "crashed": bool(dead and owner.last(folder) == holder),
+        "crashed": crashed,
         "phase": attempt.phase if running else None,
         "round": attempt.rounds,
         "usd": None if attempt.unmetered else round(attempt.usd, 6),

@@ -10,16 +10,15 @@ import sys
 import pytest
 
 from loopcron.errors import LoopcronError
-from loopcron.state import remote
+from loopcron.state.store import store_of
 from support.world import until
 
 
 def logs_from(world, first):
     """In a process of its own, since the client reads its settings once."""
     code = f"""if True:
-        from loopcron import remote
-        from loopcron.state import home
-        with remote.view(home.Folder(home.default(), "{world.folder.id}"), logs_from={first}) as state:
+        from loopcron.state import home, store
+        with store.store_of(home.StateDir(home.default(), "{world.folder.id}")).view(logs_from={first}) as state:
             print(*(path.name for path in state.path.glob("**/*.jsonl")))"""
     return subprocess.check_output([sys.executable, "-c", code], env=world.env, text=True).split()
 
@@ -120,7 +119,7 @@ def test_removal_lets_the_run_save_and_keeps_results_history_and_logs(world, clo
     asked = len(cloud.log)
     assert world.json("status")["outcome"] == "cancelled"
     assert [row["detail"] for row in world.json("list", "--all")] == ["removed"]
-    with remote.view(world.folder, history=True) as state:
+    with store_of(world.folder).view(history=True) as state:
         assert '"cancelled"' in (state / "history.jsonl").read_text() and (state / "runs/1.jsonl").exists()
     world.write("go", "")
     assert "loopcron pull" in world.cli("run").stderr
