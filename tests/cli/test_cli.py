@@ -354,3 +354,11 @@ def test_a_locale_that_cannot_hold_a_command_is_named_as_the_cause(world):
 def test_bad_usage_ends_a_json_run_with_an_exit_line_too(world):
     exit = world.json("run", "-n", "-1", code=1)
     assert (exit["type"], exit["outcome"]) == ("exit", "error") and "-1" in exit["reason"]
+
+
+def test_the_debug_variable_is_kept_only_when_it_is_set_for_entries(world):
+    world.chore("true")
+    added = world.json("add", "@daily", *FOREVER, env={"LOOPCRON_DEBUG": "1"})
+    assert "LOOPCRON_DEBUG" not in added["kept"]
+    assert "LOOPCRON_DEBUG" in world.json("env", "set", "LOOPCRON_DEBUG=1")[0]["variables"]
+    assert "LOOPCRON_DEBUG" not in world.json("env", "unset", "LOOPCRON_DEBUG")[0]["variables"]

@@ -1,6 +1,7 @@
 """Modal: one app for each entry, with a Volume for its files and state, a Secret, and a Dict for its lease.
 
-`backend` and `shipping` run on the user's machine, `host` and `mirror` in the container, and the rest on both.
+`host` and `volume_copy` run in the container; `layout`, `lease` and `service` on both sides; the rest on the user's
+machine.
 """
 
 import importlib.util
@@ -12,6 +13,4 @@ if importlib.util.find_spec("modal") is None:
 
     raise LoopcronError(f"The modal backend needs Modal's client. Install it: `{command_for('modal')}`")
 
-from loopcron_backends.modal.backend import Backend
-
-__all__ = ["Backend"]
+from loopcron_backends.modal.backend import Backend as Backend

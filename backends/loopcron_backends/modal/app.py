@@ -33,8 +33,8 @@ def timeout_of(loop: LoopConfig) -> int:
         checks = sum(check.timeout or limits.timeout for check in stage.checks)
         judges = 2 * limits.timeout * len(stage.roles[1:])  # each may repeat what it saw last time, then look anew
         gates.append(checks + judges + 2 * preparing)
-    opening, rounds = sum(gates), limits.rounds * (limits.timeout + max(gates))
-    return min(math.ceil(opening + rounds) + layout.SPARE, DAY)
+    rounds = limits.rounds * (limits.timeout + max(gates))
+    return min(math.ceil(sum(gates) + rounds) + layout.SPARE, DAY)
 
 
 def apt_packages(loop: LoopConfig) -> list[str]:
@@ -59,7 +59,8 @@ def pip_packages(loop: LoopConfig) -> list[str]:
 def build(entry: Entry, loop: LoopConfig, home: Path) -> modal.App:
     from loopcron_backends.modal import host
 
-    name, timeout = layout.name_for(entry.id), timeout_of(loop)
+    name = layout.name_for(entry.id)
+    timeout = timeout_of(loop)
     image = (
         modal.Image.debian_slim()
         .apt_install(*apt_packages(loop))

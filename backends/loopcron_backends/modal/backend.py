@@ -19,6 +19,7 @@ from loopcron.loop import LoopConfig
 from loopcron.state import files, remote, snapshot
 from loopcron.state.home import StateDir, id_of
 from loopcron.state.remote import Holder, Pulled
+from loopcron.util.log import debug, ignoring
 from loopcron.util.times import duration
 from loopcron_backends.modal import app, layout, service
 from loopcron_backends.modal.lease import Lease
@@ -80,7 +81,7 @@ class Backend:
 
     def remove(self, id: str) -> None:
         with self._online():
-            with contextlib.suppress(LoopcronError):  # stopping the app ends it anyway
+            with ignoring(LoopcronError):  # stopping the app ends it anyway
                 self.stop(id)  # so that a run commits its work first
             service.dismantle(id)
 
@@ -98,10 +99,12 @@ class Backend:
             return bool(re.fullmatch(r"(\w+/)?\w[\w.-]*", name)) and (history or name.endswith(".json"))
 
         # What is saved for undo is large, and is used only over there.
-        top, inner = layout.state_of(id), ["runs", "evidence"] if history else ["runs"] if logs_from else []
+        top = layout.state_of(id)
+        wanted_folders = {top: True, f"{top}/runs": history or logs_from, f"{top}/evidence": history}
+        names = []
         with self._online():
-            disk, names = Disk(id), []
-            for folder in (top, *(f"{top}/{name}" for name in inner)):
+            disk = Disk(id)
+            for folder in filter(wanted_folders.get, wanted_folders):
                 listing = disk.listing(folder, recursive=False).items()
                 names += [path.removeprefix(f"{top}/") for path, each in listing if each.type == FileEntryType.FILE]
             contents = service.in_parallel(lambda name: disk.read(f"{top}/{name}"), filter(wanted, names))
@@ -135,6 +138,7 @@ class Backend:
 
     def command(self, id: str, arguments: list[str], write: Callable[[str, bool], object]) -> int:
         token = os.urandom(8).hex()
+        debug("running `loopcron %s` on Modal for %s", arguments[0], id)
         with self._online(), modal.Queue.ephemeral() as replies:
             call = modal.Function.from_name(layout.name_for(id), "command").spawn(arguments, token, replies.object_id)
             try:
@@ -145,7 +149,8 @@ class Backend:
                         raise (LoopBusy if kind == "busy" else LoopcronError)(str(value))
                     write(str(value), kind == "err")
             except KeyboardInterrupt:
-                if (holder := self.holder(id)) and holder.name == token:
+                holder = self.holder(id)
+                if holder and holder.name == token:
                     self.stop(id)
                 call.cancel()
                 raise
@@ -161,7 +166,8 @@ class Backend:
     def pull(self, folder: StateDir, loop: LoopConfig, *, dry_run: bool) -> list[Pulled]:
         from loopcron_backends.modal import manifest, sync
 
-        if (sent := manifest.shipped(folder).workspace) not in ("", str(loop.workspace)):
+        sent = manifest.shipped(folder).workspace
+        if sent not in ("", str(loop.workspace)):
             raise LoopcronError(f"On Modal the loop works in {sent}. Set `workspace` back to that, and pull again.")
         with self._online(), remote.fetched(self, folder.id) as copy:
             state = files.load_hint(copy / snapshot.FILE, snapshot.Snapshot) or snapshot.Snapshot()

@@ -17,6 +17,7 @@ from loopcron.loop import LoopConfig
 from loopcron.scheduler import schedule
 from loopcron.state import entries, remote
 from loopcron.state.home import StateDir, private
+from loopcron.util.log import debug, ignoring
 from loopcron.util.text import encodable, one_line
 from loopcron.util.times import zone_named
 from loopcron_backends.modal import app, layout, manifest, service, sync
@@ -28,10 +29,13 @@ _START_WITHIN = 300.0
 
 def install(scheduler: remote.Remote, entry: Entry) -> Preflight:
     """The entry's record is sent last. Until it is there, a wake finds nothing to do."""
-    folder, loop = StateDir(Path(entry.command[-1]), entry.id), config.load(Path(entry.loop))
-    name, values = layout.name_for(entry.id), entries.variables(folder) or {}
+    folder = StateDir(Path(entry.command[-1]), entry.id)
+    loop = config.load(Path(entry.loop))
+    name = layout.name_for(entry.id)
+    values = entries.variables(folder) or {}
     with contextlib.ExitStack() as undo:
-        disk, first = Disk(entry.id), service.app_of(entry.id) is None
+        disk = Disk(entry.id)
+        first = service.app_of(entry.id) is None
         if not disk.exists():
             modal.Volume.objects.create(name, allow_existing=True)
             undo.callback(_quietly, lambda: modal.Volume.objects.delete(name, allow_missing=True))
@@ -49,7 +53,10 @@ def install(scheduler: remote.Remote, entry: Entry) -> Preflight:
             if first:
                 raise
             tried = Preflight([], [f"It is updated, but its firings will fail. {problem}"])
-        _send_entry(scheduler, folder, entry, first=first)
+        with remote.fetched(scheduler, entry.id) as copy, remote.sending_changes(copy, scheduler):
+            if first:  # so no container is running, and the snapshot is ours to write
+                remote.carry(folder, copy)
+            entries.save(copy, entry._replace(loop=layout.in_container(Path(entry.loop)), place="host"))
         # No firing can raise the flag from over there, so it stays up, and commands ask Modal now and then.
         (private(folder.home / FLAGS) / entry.id).touch(0o600)
         undo.pop_all()
@@ -58,19 +65,21 @@ def install(scheduler: remote.Remote, entry: Entry) -> Preflight:
 
 def _deploy(entry: Entry, disk: Disk, folder: StateDir, loop: LoopConfig) -> list[str]:
     """The app and then the files, once it is known that they can be sent. Returns warnings."""
-    record, load = manifest.shipped(folder), manifest.of(loop, folder.home)
+    record = manifest.shipped(folder)
+    sending = manifest.of(loop, folder.home)
     with contextlib.ExitStack() as held:
         try:
             lease = held.enter_context(Lease(folder.id).take("add"))
         except LoopBusy:
             lease = None
-        delivery = sync.plan(disk, loop, load, record.files)
-        if not lease and (others := [path for path in delivery.changes if path not in load.own]):
+        delivery = sync.plan(disk, loop, sending, record.files)
+        others = [path for path in delivery.changes if path not in sending.own]
+        if others and not lease:
             raise LoopBusy(
                 f"Modal is running this loop, and its worker could overwrite {manifest.names(others, loop)}. "
-                "Add it again "
-                "when that run is over, or end it with `loopcron stop`."
+                "Add it again when that run is over, or end it with `loopcron stop`."
             )
+        debug("deploying %s to Modal, with %d changed files", entry.id, len(delivery.changes))
         # The client sends Modal the current repository's author, branch and origin, whose address may hold a token.
         with contextlib.chdir(loop.path.anchor):
             app.build(entry, loop, folder.home).deploy()
@@ -82,8 +91,7 @@ def _deploy(entry: Entry, disk: Disk, folder: StateDir, loop: LoopConfig) -> lis
         return []
     return [
         f"Not sent, having changed on Modal too: {manifest.names(delivery.conflicts, loop)}. "
-        f"`loopcron pull {folder.id}` "
-        "gives you that version; after that, `add` sends yours."
+        f"`loopcron pull {folder.id}` gives you that version; after that, `add` sends yours."
     ]
 
 
@@ -112,13 +120,6 @@ def _preflight(entry: Entry, loop: LoopConfig) -> Preflight:
     return Preflight([Checked(**check) for check in tried["checks"]], [f"On Modal: {w}" for w in tried["warnings"]])
 
 
-def _send_entry(scheduler: remote.Remote, folder: StateDir, entry: Entry, *, first: bool) -> None:
-    with remote.fetched(scheduler, entry.id) as copy, remote.sending_changes(copy, scheduler):
-        if first:  # so no container is running, and the snapshot is ours to write
-            remote.carry(folder, copy)
-        entries.save(copy, entry._replace(loop=layout.in_container(Path(entry.loop)), place="host"))
-
-
 def keep_variables(folder: StateDir, values: Mapping[str, str]) -> None:
     record = manifest.shipped(folder)
     modal.Secret.from_name(layout.name_for(folder.id)).update(_secret(values, record.variables))
@@ -134,5 +135,5 @@ def _secret(values: Mapping[str, str], earlier: list[str]) -> dict[str, str]:
 
 def _quietly(action: Callable[[], None]) -> None:
     """While undoing a failed `add`, the first error is the one to report."""
-    with contextlib.suppress(LoopcronError), service.explained():
+    with ignoring(LoopcronError), service.explained():
         action()

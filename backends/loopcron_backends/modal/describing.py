@@ -33,15 +33,15 @@ def describe(loop: LoopConfig, home: Path) -> list[tuple[str, str]]:
     for package in (*loop.modal.apt, *loop.modal.pip):
         if package.startswith("-") or not package.isprintable():
             raise LoopcronError(f"{loop.path}: [modal] takes names of packages, not {package!r}.")
-    load = manifest.of(loop, home)
-    size = sum(path.stat().st_size for path in load.files if path.exists())
-    left = [f"{why}: {manifest.names(paths, loop, 12)}" for why, paths in load.left.items()]
+    sending = manifest.of(loop, home)
+    size = sum(path.stat().st_size for path in sending.files if path.exists())
+    left = [f"{why}: {manifest.names(paths, loop, 12)}" for why, paths in sending.left.items()]
     servers = [role.base_url or "" for role in loop.roles]
     left += [f"the server at {url}" for url in set(servers) if re.match(LOOPBACK, url)]
     return [
         ("image", f"Debian with this loopcron, {', '.join((*app.apt_packages(loop), *loop.modal.pip))}"),
         ("timeout", f"{duration(app.timeout_of(loop))} for each firing"),
-        ("sends", f"{count(len(load.files), 'file')}, {math.ceil(size / 1000):,} kB"),
+        ("sends", f"{count(len(sending.files), 'file')}, {math.ceil(size / 1000):,} kB"),
         *([("not sent", "\n".join(left))] if left else []),
         ("boundary", _boundary(loop)),
     ]

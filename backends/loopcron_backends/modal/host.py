@@ -17,27 +17,28 @@ import modal
 from modal.exception import InputCancellation
 
 from loopcron import wake
-from loopcron.entry import Entry
 from loopcron.errors import TRY_LATER, LoopBusy, LoopcronError, explain
 from loopcron.outcomes import EXIT_CODES
 from loopcron.state import entries, files, home, owner
 from loopcron.state.home import StateDir
+from loopcron.util.log import ignoring
 from loopcron_backends.modal import layout, service
 from loopcron_backends.modal.lease import BEAT, RUN, Lease
 from loopcron_backends.modal.volume_copy import VolumeCopy
 
 SAVE_EVERY = 15.0
 """Seconds between commits while no snapshot is saved, as during a long command."""
-_HOME, _SAVED_HOME = Path(layout.ROOT, layout.STATE), Path(layout.MOUNT, layout.STATE)
+_HOME = Path(layout.ROOT, layout.STATE)
+_SAVED_HOME = Path(layout.MOUNT, layout.STATE)
 
 
 def tick() -> None:
     """A wake of the scheduler."""
-    host = _Host()
+    host = _Container()
     host.volume.reload()
     if not (host.saved / entries.FILE).exists() or wake.quiet(str(_SAVED_HOME), host.id, time.time()):
         return  # `add` sends the entry last
-    with contextlib.suppress(LoopBusy):
+    with ignoring(LoopBusy):
         code = host.run(["run", "--entry", host.id])
         if code not in (0, TRY_LATER, EXIT_CODES["cancelled"]):
             # Nobody reads a container's output, but Modal shows a failed call.
@@ -46,10 +47,11 @@ def tick() -> None:
 
 def command(arguments: list[str], token: str, replies_id: str) -> None:
     """A command from the user's machine. Its output, and then how it ended, go back through a Queue."""
-    host, replies = _Host(), modal.Queue.from_id(replies_id)
+    host = _Container()
+    replies = modal.Queue.from_id(replies_id)
 
     def reply(kind: str, value: object) -> None:
-        with contextlib.suppress(modal.Error, queue.Full):  # a reader that has gone does not end the run
+        with ignoring(modal.Error, queue.Full):  # a reader that has gone does not end the run
             replies.put((kind, value), block=False)
 
     try:
@@ -68,10 +70,11 @@ def preflight(loop_file: str, timezone: str, due: float) -> dict[str, Any]:
     from loopcron.util.stop import Stop
     from loopcron.util.times import local, zone_named
 
-    host = _Host()
+    host = _Container()
     try:
         host.load()
-        loop, variables = config.load(Path(loop_file)), _variables()
+        loop = config.load(Path(loop_file))
+        variables = _variables()
         when = local(due, zone_named(timezone))
         preflight.require_agents(loop, loop.roles, host.folder, variables, when)
         return {"rehearsal": files.plain(preflight.preflight(loop, host.folder, variables, when, Stop()))}
@@ -79,29 +82,33 @@ def preflight(loop_file: str, timezone: str, due: float) -> dict[str, Any]:
         return {"problem": str(explain(problem))}
 
 
-class _Host:
+class _Container:
     def __init__(self) -> None:
-        self.id, self._began = os.environ[layout.ID_VARIABLE], time.monotonic()
-        self.folder, self.saved = StateDir(_HOME, self.id), StateDir(_SAVED_HOME, self.id)
-        self.volume, self.lease = modal.Volume.from_name(layout.name_for(self.id)), Lease(self.id)
+        self.id = os.environ[layout.ID_VARIABLE]
+        self.folder = StateDir(_HOME, self.id)
+        self.saved = StateDir(_SAVED_HOME, self.id)
+        self.volume = modal.Volume.from_name(layout.name_for(self.id))
+        self.lease = Lease(self.id)
+        self._began = time.monotonic()
         own = (entries.FILE, entries.ENV_FILE, owner.STOP_FILE, "lock", "sandbox")
         stay = {f"{layout.STATE}/locks", *(f"{layout.state_of(self.id)}/{name}" for name in own)}
-        self._mirror = VolumeCopy(
+        self._copy = VolumeCopy(
             Path(layout.MOUNT),
             Path(layout.ROOT),
             lambda name: name in stay or (name.startswith(layout.STATE) and name.endswith(files.DRAFT)),
         )
-        self._turn = threading.RLock()
+        self._lock = threading.RLock()
         self._confirmed = 0.0
         """When the lease was last seen to be ours."""
-        self._uncommitted = self._performing = False
+        self._uncommitted = self._in_command = False
         self._interruption: type[BaseException] = KeyboardInterrupt
         """What Modal expects back. It runs a preempted input again only if this gets through."""
 
     def load(self) -> None:
         self.volume.reload()
-        self._mirror.load()
-        entries.keep_variables(self.folder, kept := _variables())
+        self._copy.load()
+        kept = _variables()
+        entries.keep_variables(self.folder, kept)
         for name in [name for name, value in os.environ.items() if not value and name not in kept]:
             del os.environ[name]  # it was unset, which in a Secret only blanks it
 
@@ -116,7 +123,7 @@ class _Host:
                 left = float(os.environ[layout.TIMEOUT_VARIABLE]) - layout.SPARE / 2 - (time.monotonic() - self._began)
                 arguments = [arguments[0], f"--deadline={max(left, 1):.0f}s", *arguments[1:]]
             with self._saving():
-                code = self._perform(arguments)
+                code = self._run_command(arguments)
             ended = self._record_ending()
         if code == EXIT_CODES["cancelled"] and not self.lease.asked_to_stop:
             raise self._interruption
@@ -125,22 +132,22 @@ class _Host:
             service.dismantle(self.id)
         return code
 
-    def _perform(self, arguments: list[str]) -> int:
+    def _run_command(self, arguments: list[str]) -> int:
         from loopcron import cli
         from loopcron.engine import runner
 
         if owner.last(self.folder):
             # The copy makes every file look newer than the crash, which would pass for the user's own edits.
-            with contextlib.suppress(LoopcronError):  # the command reports it
+            with ignoring(LoopcronError):  # the command reports it
                 runner.open_state(self.folder, None, time.time())
         handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
         if sys.platform != "win32":
             handlers[signal.SIGUSR1] = signal.signal(signal.SIGUSR1, self._cancel)
-        self._performing = True
+        self._in_command = True
         try:
             return cli.main(arguments)
         finally:
-            self._performing = False
+            self._in_command = False
             for number, handler in handlers.items():
                 signal.signal(number, handler)
 
@@ -151,8 +158,8 @@ class _Host:
 
     def _end_run(self) -> None:
         if not self.lease.asked_to_stop:
-            if self._performing:
-                os.kill(os.getpid(), signal.SIGTERM)  # unlike a person's stop, this leaves the due time due
+            if self._in_command:
+                os.kill(os.getpid(), signal.SIGTERM)  # unlike a person's stop, this is retried at the next wake
         elif running := owner.last(self.folder):
             (self.folder / owner.STOP_FILE).write_bytes(running.name)
 
@@ -162,7 +169,7 @@ class _Host:
 
         def keep_saving() -> None:
             while not done.wait(SAVE_EVERY):
-                with contextlib.suppress(OSError):  # the run's own next save reports it
+                with ignoring(OSError):  # the run's own next save reports it
                     self._commit()
 
         saver = threading.Thread(target=keep_saving, name="loopcron saver", daemon=True)
@@ -176,11 +183,12 @@ class _Host:
 
     def _commit(self) -> None:
         """If this returns, whoever takes over will see what was saved: the lease was still ours after the commit."""
-        with self._turn:
+        with self._lock:
             self._confirmed = 0.0
             self._may_write()
-            was_pending, self._uncommitted = self._uncommitted, True
-            if self._mirror.push(self._may_write) or was_pending:
+            was_pending = self._uncommitted
+            self._uncommitted = True
+            if self._copy.push(self._may_write) or was_pending:
                 self._may_write()
                 try:
                     self.volume.commit()
@@ -201,7 +209,7 @@ class _Host:
         if not entry or not entry.ended:
             return False
         self.volume.reload()
-        current: Entry | None = entries.load(self.saved)
+        current = entries.load(self.saved)
         if not current or current.created != entry.created:
             return False
         self.lease.confirm()
@@ -214,7 +222,9 @@ class _Relay(io.TextIOBase):
     encoding, errors = "utf-8", "backslashreplace"
 
     def __init__(self, kind: str, reply: Callable[[str, object], None]) -> None:
-        self._kind, self._reply, self._pending = kind, reply, ""
+        self._kind = kind
+        self._reply = reply
+        self._pending = ""
 
     def write(self, text: str) -> int:
         self._pending += text

@@ -9,7 +9,8 @@ ROOT = "/loopcron"
 """Where it has its working copy of the Volume."""
 STATE, FILES = "state", "files"
 
-ID_VARIABLE, TIMEOUT_VARIABLE = "LOOPCRON_ENTRY", "LOOPCRON_TIMEOUT"
+ID_VARIABLE = "LOOPCRON_ENTRY"
+TIMEOUT_VARIABLE = "LOOPCRON_TIMEOUT"
 KEPT_VARIABLE = "LOOPCRON_KEPT"
 """In the Secret: the names of the entry's variables. The client can blank a key, but cannot delete one."""
 SPARE = 600

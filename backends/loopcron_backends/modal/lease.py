@@ -1,7 +1,7 @@
 """The loop's lock on Modal, where file locks do not reach across containers.
 
 A Dict can store a key if it is absent, but cannot compare and swap. So each holder claims the next numbered key, and
-a holder knows that it has been deposed when the key after its own exists. No key is ever deleted, since that would let
+a holder knows that it has been replaced when the key after its own exists. No key is ever deleted, since that would let
 a slow claimant in; Modal drops them after seven idle days. No decision compares two machines' clocks.
 """
 
@@ -16,12 +16,13 @@ import modal
 
 from loopcron.errors import LoopBusy
 from loopcron.state.remote import Holder
+from loopcron.util.log import ignoring
 from loopcron_backends.modal import layout
 
 BEAT = 2.0
 DEAD_AFTER = 45.0
 """A claimant that sees no beat for this long takes over."""
-PATIENCE = 120.0
+LONGEST_WAIT = 120.0
 """How long it waits for a live holder that is not running the loop, and so will soon be done."""
 RUN = "run"
 
@@ -36,7 +37,8 @@ class Claim(NamedTuple):
 class Lease:
     def __init__(self, id: str, *, create: bool = True) -> None:
         self._dict = modal.Dict.from_name(layout.name_for(id), create_if_missing=create)
-        self._done, self._turn = threading.Event(), threading.Lock()
+        self._done = threading.Event()
+        self._lock = threading.Lock()
         self._number = 0
         self.lost = False
         self.asked_to_stop = False
@@ -49,7 +51,8 @@ class Lease:
         began = since = time.monotonic()
         watched = None
         while True:
-            number, claim = seen = self._latest()
+            seen = self._latest()
+            number, claim = seen
             now = time.monotonic()
             if claim is None or claim.released or (seen == watched and now - since >= DEAD_AFTER):
                 if self._claim(number + 1, Claim(token, purpose, time.time())):
@@ -57,7 +60,7 @@ class Lease:
                 continue
             if seen != watched:
                 beats = watched is not None and watched[0] == number
-                if beats and (claim.purpose == RUN or now - began > PATIENCE):
+                if beats and (claim.purpose == RUN or now - began > LONGEST_WAIT):
                     raise LoopBusy("Modal is running this loop. `loopcron stop` ends that run.")
                 watched, since = seen, now
             time.sleep(BEAT / 8)
@@ -76,8 +79,8 @@ class Lease:
             self.lost = True  # the next claimant waits for the beat, and takes over
 
     def confirm(self) -> None:
-        """Raise OSError unless the lease is still ours. The beat goes first, so it then is for DEAD_AFTER more."""
-        with self._turn:
+        """Raise OSError unless the lease is still ours. It beats first, so it stays ours for DEAD_AFTER."""
+        with self._lock:
             try:
                 kept = None if self.lost else self._get(self._number)
                 if kept and kept.token == self._mine.token:
@@ -98,7 +101,8 @@ class Lease:
 
     def ask_to_stop(self, within: float) -> bool:
         """Whether the holder let go in time."""
-        number, limit = self._latest()[0], time.monotonic() + within
+        number, _ = self._latest()
+        limit = time.monotonic() + within
         self._dict.put(f"stop/{number}", True)
         while (claim := self._get(number)) and not claim.released:
             if time.monotonic() > limit:
@@ -107,18 +111,16 @@ class Lease:
         return True
 
     def first_try(self, token: str) -> bool:
-        """Modal runs an input again after a preemption or a crash. This says whether it is being run at first."""
+        """Modal runs an input again after a preemption or a crash. This says whether this is the first time."""
         return self._dict.put(f"call/{token}", True, skip_if_exists=True)
 
     def _keep_beating(self) -> None:
         confirmed = time.monotonic()
         while not self._done.wait(BEAT):
-            try:
+            with ignoring(OSError, modal.Error):  # one missed beat costs nothing
                 self.confirm()
                 confirmed = time.monotonic()
                 self.asked_to_stop |= bool(self._dict.get(f"stop/{self._number}"))
-            except (OSError, modal.Error):
-                pass  # one missed beat costs nothing
             if self.asked_to_stop or self.lost or time.monotonic() - confirmed > DEAD_AFTER / 2:
                 self.on_end()
 

@@ -14,13 +14,11 @@ from loopcron.loop import LoopConfig
 from loopcron.state import files
 from loopcron.state.home import StateDir
 from loopcron.state.store import SHIPPED_FILE
+from loopcron.util import tree
 from loopcron.util.text import encodable, some
 from loopcron.workspace import scripts, walk
 from loopcron.workspace.scan import WorkspaceScan
 from loopcron_backends.modal import layout
-
-_UNSETTLED = 2.0
-"""A file changed this recently could change again without its time moving."""
 
 
 class FileManifest(NamedTuple):
@@ -37,7 +35,7 @@ class Common(NamedTuple):
     hash: str
     here: str = ""
     there: str = ""
-    """Its size and time on each side, so that it need not be read to know that it is unchanged."""
+    """Its stamp on each side, so that it need not be read to know that it is unchanged."""
 
 
 class Shipped(NamedTuple):
@@ -56,8 +54,7 @@ def save(folder: StateDir, record: Shipped) -> None:
 
 
 def stamp(path: Path) -> str:
-    info = path.stat()
-    return f"{info.st_size}:{info.st_mtime_ns}:{info.st_ctime_ns}" if time.time() - info.st_ctime > _UNSETTLED else ""
+    return tree.settled_stamp(path.stat(), time.time_ns())
 
 
 def hash_of(path: Path, known: Common | None = None) -> str | None:
@@ -70,7 +67,8 @@ def hash_of(path: Path, known: Common | None = None) -> str | None:
 
 
 def of(loop: LoopConfig, home: Path) -> FileManifest:
-    workspace, hidden = loop.workspace, WorkspaceScan(loop, home).hidden_names()
+    workspace = loop.workspace
+    hidden = WorkspaceScan(loop, home).hidden_names()
     skipped: list[str] = []
     travelling: list[Path] = []
     odd: list[Path] = []
@@ -106,7 +104,7 @@ def _scripts_beside(loop: LoopConfig) -> list[Path]:
         try:
             there = config.load(root / layout.on_volume(loop.path))
         except LoopcronError:
-            return []  # it reads other files as it loads, so only the rehearsal in the container can tell
+            return []  # it reads other files as it loads, so only the preflight in the container can tell
         for path in (there.workspace, *there.defining_files):
             if not path.is_relative_to(root):
                 raise LoopcronError(
@@ -129,8 +127,12 @@ def staleness(folder: StateDir, entry: Entry) -> str | None:
 
 def _edited(loop: LoopConfig, folder: StateDir) -> list[Path]:
     """The files that `add` would now send or delete."""
-    known, travelling = shipped(folder).files, of(loop, folder.home).files
-    changed = [p for p in travelling if not (common := known.get(str(p))) or hash_of(p, common) != common.hash]
+    known = shipped(folder).files
+    changed = []
+    for path in of(loop, folder.home).files:
+        common = known.get(str(path))
+        if not common or hash_of(path, common) != common.hash:
+            changed.append(path)
     return [*changed, *map(Path, filter(is_gone, known))]
 
 

@@ -1,4 +1,4 @@
-"""Plain dealings with Modal: connecting, its errors, the Volume from outside, and taking an entry down."""
+"""Calls to Modal: connecting, its errors, the Volume from outside, and taking an entry down."""
 
 import contextlib
 import functools
@@ -22,6 +22,7 @@ from modal.exception import (
 from modal.types import FileEntry
 
 from loopcron.errors import Blocked, LoopcronError
+from loopcron.util.log import ignoring
 from loopcron.util.text import one_line
 from loopcron_backends.modal import layout
 
@@ -100,10 +101,10 @@ def in_parallel(action: Callable[[str], T], names: Iterable[str]) -> dict[str, T
         return dict(zip(listed, pool.map(action, listed), strict=True))
 
 
-def _patiently(ask: Callable[[], T]) -> T:
+def _retrying(ask: Callable[[], T]) -> T:
     """Modal limits how often Volumes are asked. The client does not wait that out, and never repeats a listing."""
     for wait in _WAITS:
-        with contextlib.suppress(ResourceExhaustedError, InternalError, ServiceError):
+        with ignoring(ResourceExhaustedError, InternalError, ServiceError):
             return ask()
         time.sleep(wait)
     return ask()
@@ -125,14 +126,14 @@ class Disk:
     def listing(self, folder: str, *, recursive: bool) -> dict[str, FileEntry]:
         """Files, links and folders, by their paths on the Volume."""
         try:
-            found = _patiently(lambda: self.volume.listdir(folder, recursive=recursive))
+            found = _retrying(lambda: self.volume.listdir(folder, recursive=recursive))
         except NotFoundError:
             return {}
         return {each.path.lstrip("/"): each for each in found}
 
     def read(self, name: str) -> bytes | None:
         try:
-            return _patiently(lambda: b"".join(self.volume.read_file(name)))
+            return _retrying(lambda: b"".join(self.volume.read_file(name)))
         except (FileNotFoundError, NotFoundError):
             return None
 

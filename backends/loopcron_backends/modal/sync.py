@@ -40,22 +40,24 @@ class Delivery(NamedTuple):
         disk.write({layout.on_volume(path): path for path, sent in self.changes.items() if sent})
 
 
-def plan(disk: Disk, loop: LoopConfig, load: FileManifest, known: dict[str, Common]) -> Delivery:
+def plan(disk: Disk, loop: LoopConfig, sending: FileManifest, known: dict[str, Common]) -> Delivery:
     there, folders = _contents(disk)
     common = dict(known) if layout.on_volume(loop.path) in there else {}  # or else the Volume was emptied
-    stamps = {str(path): manifest.stamp(path) for path in load.files}
+    stamps = {str(path): manifest.stamp(path) for path in sending.files}
     hashes = {name: manifest.hash_of(Path(name), common.get(name)) for name in stamps}
-    secret = set(load.left.get("secret", ()))
+    secret = set(sending.left.get("secret", ()))
     for name in common.keys() - hashes.keys():
         if manifest.is_gone(name) or not secret.isdisjoint((Path(name), *Path(name).parents)):
             hashes[name] = None
     edited = [name for name, hash in hashes.items() if name not in common or hash != common[name].hash]
-    asked = dict.fromkeys((*edited, *map(str, load.own)))
+    asked = dict.fromkeys((*edited, *map(str, sending.own)))
     theirs = in_parallel(lambda name: _hash_there(disk, there, Path(name), common.get(name)), asked)
-    changes, conflicts = {}, []
+    changes = {}
+    conflicts = []
     for name, their_hash in theirs.items():
-        path, hash = Path(name), hashes[name]
-        if their_hash not in (hash, None, common[name].hash if name in common else None) and path not in load.own:
+        path = Path(name)
+        hash = hashes[name]
+        if their_hash not in (hash, None, common[name].hash if name in common else None) and path not in sending.own:
             conflicts.append(path)
             continue
         if their_hash != hash:
@@ -84,7 +86,10 @@ def _hash_there(disk: Disk, there: dict[str, FileEntry], path: Path, known: Comm
         return "not a file" if entry else None
     if known and known.there and known.there == _stamp(entry):
         return known.hash
-    data = disk.read(layout.on_volume(path))
+    return _hash(disk.read(layout.on_volume(path)))
+
+
+def _hash(data: bytes | None) -> str | None:
     return None if data is None else hashlib.sha256(data).hexdigest()
 
 
@@ -97,8 +102,12 @@ class Pull:
 
     def __init__(self, disk: Disk, loop: LoopConfig, folder: StateDir, made: list[str], *, dry_run: bool) -> None:
         """`made` are the scripts that checks name but that are the worker's own work."""
-        self._disk, self._loop, self._folder, self._dry_run = disk, loop, folder, dry_run
-        self._record, self._scan = manifest.shipped(folder), WorkspaceScan(loop, folder.home)
+        self._disk = disk
+        self._loop = loop
+        self._folder = folder
+        self._dry_run = dry_run
+        self._record = manifest.shipped(folder)
+        self._scan = WorkspaceScan(loop, folder.home)
         self._aside = folder / "pulled" / f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}"
         own = [path for path in guard.own_files(loop) if layout.in_container(path) not in made]
         guarded = [*own, *others_files(folder), *guard.installation()]
@@ -107,7 +116,8 @@ class Pull:
         self._deleted: set[Path] = set()
 
     def run(self) -> list[Pulled]:
-        workspace, top = self._loop.workspace, layout.on_volume(self._loop.workspace)
+        workspace = self._loop.workspace
+        top = layout.on_volume(workspace)
         listing, _ = _contents(self._disk)
         if layout.on_volume(self._loop.path) not in listing:
             raise LoopcronError(
@@ -128,7 +138,8 @@ class Pull:
         return sorted(filter(None, done))
 
     def _bring(self, name: str, entry: FileEntry | None) -> Pulled | None:
-        path, common = self._loop.workspace / name, self._record.files
+        path = self._loop.workspace / name
+        common = self._record.files
         if PurePath(name).anchor or ".." in PurePath(name).parts or PurePath(name).as_posix() != name:
             return Pulled(name, "skipped", "its name cannot be used here")
         if entry and entry.type != FileEntryType.FILE:
@@ -137,10 +148,12 @@ class Pull:
         if entry and known and known.there and known.there == _stamp(entry):
             return None
         data = self._disk.read(layout.on_volume(path)) if entry else None
-        theirs, ours = None if data is None else hashlib.sha256(data).hexdigest(), manifest.hash_of(path, known)
+        theirs = _hash(data)
+        ours = manifest.hash_of(path, known)
         result = None
         if theirs not in (ours, known and known.hash):
-            if (why := self._why_not(name)) and not known:
+            why = self._why_not(name)
+            if why and not known:
                 return self._set_aside(name, data, why)  # and it stays Modal's alone
             why = why or ("it was edited here too" if ours != (known and known.hash) else None)
             result = self._set_aside(name, data, why) if why else self._replace(name, data)
@@ -171,13 +184,13 @@ class Pull:
         return Pulled(name, "kept", f"{why}; Modal's version is {copy}")
 
     def _replace(self, name: str, data: bytes | None) -> Pulled:
-        path, earlier = self._loop.workspace / name, self._aside / "before" / name
+        path = self._loop.workspace / name
         existed = path.exists()
         if data is None:
             self._deleted.add(path)
         if not self._dry_run:
             if existed:
-                shutil.copy2(path, private(earlier.parent))
+                shutil.copy2(path, private((self._aside / "before" / name).parent))
             if data is None:
                 path.unlink()
             else:
@@ -189,7 +202,9 @@ class Pull:
                 if existed:
                     shutil.copymode(path, draft)
                 os.replace(draft, path)
-        return Pulled(name, "deleted" if data is None else "changed" if existed else "added")
+        if data is None:
+            return Pulled(name, "deleted")
+        return Pulled(name, "changed" if existed else "added")
 
 
 def _generated(name: str) -> bool:

@@ -13,16 +13,21 @@ import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from loopcron.util import tree
 from loopcron_backends.modal import layout
 
-_FOLDER = (stat.S_IFDIR,)
+_Version = tuple[int, str]
+"""The kind of a file, and its stamp."""
+_FOLDER = (stat.S_IFDIR, tree.FOLDER)
 
 
 class VolumeCopy:
     def __init__(self, volume: Path, copy: Path, stays: Callable[[str], bool]) -> None:
         """`stays` picks the paths that are never pushed."""
-        self._volume, self._copy, self._stays = volume, copy, stays
-        self._pushed: dict[str, tuple[int, ...]] = {}
+        self._volume = volume
+        self._copy = copy
+        self._stays = stays
+        self._pushed: dict[str, _Version] = {}
 
     def load(self) -> None:
         for part in (layout.FILES, layout.STATE):
@@ -32,21 +37,23 @@ class VolumeCopy:
 
     def push(self, may_write: Callable[[], None]) -> bool:
         """Whether anything had changed. Only what this container changed is written, so the user's uploads stay."""
-        changed, present = False, set()
+        changed = False
+        present = set()
         for name, stamp, parent in self._scan():
             present.add(name)
             if self._pushed.get(name) != stamp:
                 with contextlib.suppress(FileNotFoundError):  # a command is still at work
                     self._write(name, stamp[0], parent, may_write)
-                    self._pushed[name], changed = stamp, True
+                    self._pushed[name] = stamp
+                    changed = True
             if name == layout.STATE:
                 changed |= self._delete(f"{layout.FILES}/", present, may_write)
         return self._delete("", present, may_write) or changed
 
-    def _scan(self) -> Iterator[tuple[str, tuple[int, ...], int]]:
+    def _scan(self) -> Iterator[tuple[str, _Version, int]]:
         """Files come before state, so that the snapshot never speaks of work that the Volume lacks.
 
-        Folders are held open, or a worker could swap one for a link to what its sandbox hides.
+        Unlike `tree.walk`, this holds folders open, or a worker could swap one for a link to what its sandbox hides.
         """
         if sys.platform == "win32":
             raise NotImplementedError
@@ -60,21 +67,21 @@ class VolumeCopy:
                     with contextlib.suppress(FileNotFoundError):
                         info = os.lstat(each, dir_fd=parent)
                         kind = stat.S_IFMT(info.st_mode)
-                        if kind == stat.S_IFDIR:
-                            yield f"{above}/{each}", _FOLDER, parent
-                        elif kind in (stat.S_IFREG, stat.S_IFLNK) and not self._stays(f"{above}/{each}"):
-                            stamp = kind, info.st_ino, info.st_size, info.st_mtime_ns, info.st_ctime_ns
-                            yield f"{above}/{each}", stamp, parent
+                        name = f"{above}/{each}"
+                        if kind in (stat.S_IFDIR, stat.S_IFREG, stat.S_IFLNK) and not self._stays(name):
+                            yield name, (kind, tree.stamp(info)), parent
 
     def _write(self, name: str, kind: int, parent: int, may_write: Callable[[], None]) -> None:
         if sys.platform == "win32":
             raise NotImplementedError
-        target, draft = self._volume / name, self._volume / "draft"
+        target = self._volume / name
+        draft = self._volume / "draft"
         may_write()
         if kind != self._pushed.get(name, (kind,))[0]:
             self._remove(name)
         if kind == stat.S_IFDIR:
-            return target.mkdir(exist_ok=True)
+            target.mkdir(exist_ok=True)
+            return
         draft.unlink(missing_ok=True)
         if kind == stat.S_IFLNK:
             draft.symlink_to(os.readlink(target.name, dir_fd=parent))

@@ -93,7 +93,7 @@ def main(arguments: list[str]) -> int:
 
 
 def _takes_notes(arguments: list[str]) -> bool:
-    """Not output that a program reads. Nor `env`, whose mend only the next firing can prove."""
+    """Not output that a program reads. Nor `env`, whose fix only the next firing can prove."""
     if not arguments or arguments[0] not in _MODULES or arguments[0] in ("completion", "env"):
         return False
     options = {word.partition("=")[0] for word in arguments}
@@ -102,7 +102,7 @@ def _takes_notes(arguments: list[str]) -> bool:
 
 
 def _mention_trouble(command: str) -> None:
-    """Afterwards, since the command may have mended it. With no trouble, this is one look at an empty folder."""
+    """Afterwards, since the command may have fixed it. With no trouble, this is one look at an empty folder."""
     from loopcron.alerts import FLAGS
     from loopcron.state import home
 

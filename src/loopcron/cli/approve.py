@@ -1,4 +1,4 @@
-"""approve."""
+"""The `approve` command: showing what a waiting loop asks, and recording the answer."""
 
 import sys
 from typing import TYPE_CHECKING
@@ -28,7 +28,9 @@ def approve_command(loop: str | None, reject: str | None, note: str, dry_run: bo
 
     if reject is not None and not reject.strip():
         raise LoopcronError('Say why, since the next worker has nothing else to go on: --reject "..."')
-    found, approved = common.known(loop), reject is None
+    found = common.known(loop)
+    approved = reject is None
+    answer = "approved" if approved else "rejected"
     with approval.asked(found.folder) as asked:
         waiting = bool(asked.changed or asked.question)
         diffs = asked.differences(found.path) if asked.question else {}
@@ -40,18 +42,18 @@ def approve_command(loop: str | None, reject: str | None, note: str, dry_run: bo
             asked.answer(approved=approved, note=reject or note)
     if as_json:
         question = asked.question and {"text": asked.question.text, "evidence": asked.question.evidence, "diffs": diffs}
-        answer = ("approved" if approved else "rejected") if waiting and not dry_run else None
-        common.print_json({"answer": answer, "question": question, "changed": asked.changed})
+        given = answer if waiting and not dry_run else None
+        common.print_json({"answer": given, "question": question, "changed": asked.changed})
     elif not waiting:
         common.say(f"{found.name} is not waiting for approval.")
     elif not dry_run:
-        answer = "Approved" if approved else "Rejected"
-        common.say(naming(f"{answer}. The next run goes on; `loopcron run` starts it now.", loop))
+        common.say(naming(f"{answer.capitalize()}. The next run goes on; `loopcron run` starts it now.", loop))
 
 
 def _show(asked: "Asked", diffs: dict[str, str]) -> None:
     if not asked.question:
-        return common.say("These protected files changed while the worker ran:\n  " + "\n  ".join(asked.changed))
+        common.say("These protected files changed while the worker ran:\n  " + "\n  ".join(asked.changed))
+        return
     for name, diff in diffs.items():
         common.say(f"--- {name}\n{clip(diff, _DIFF_SIZE)}\n")
     common.field("files", f"{count(len(diffs), 'file')} changed in {asked.question.workspace}, ignored ones aside")

@@ -1,4 +1,4 @@
-"""completion, and what the shell is offered."""
+"""The `completion` command, and the names that the shell is offered."""
 
 import contextlib
 import glob

@@ -1,6 +1,7 @@
-"""doctor."""
+"""The `doctor` command: examining every entry, reinstalling lost ones, and printing the findings."""
 
 import os
+import re
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -44,7 +45,10 @@ def doctor_command(loop: str | None, fix: bool, test_alerts: bool, inside: bool,
         return _answer(named, test_alerts)
     from loopcron.doctor import outside
 
-    state, rows, fixed, failures = home.default(), _rows(named), [], {}
+    state = home.default()
+    rows = _rows(named)
+    fixed = []
+    failures = {}
     for row in rows:
         if fix and row.entry and outside.can_reinstall(row):
             try:
@@ -59,12 +63,13 @@ def doctor_command(loop: str | None, fix: bool, test_alerts: bool, inside: bool,
         if row.id in failures:
             why, fix = failures[row.id]
             found = [f._replace(text=f.text + why, fix=fix) if f.fix == outside.FIX else f for f in found]
-        # The last run and the look inside may find the same. The second knows the better mend.
+        # The last run and the look inside may find the same. The second knows the better fix.
         return _Subject(row.id, row.name, list({finding.text: finding for finding in found}.values()))
 
     with ThreadPoolExecutor(4) as pool:
         subjects = list(pool.map(examine, _rows(named) if fixed else rows))
-    if not rows and (here := named or common.target(None)).path and here.path.is_file():
+    here = None if rows else named or common.target(None)
+    if here and here.path and here.path.is_file():
         subjects.append(_unscheduled(here, here.path, test_alerts))
     if full := list(disk(state)):
         subjects.insert(0, _Subject(None, "this machine", full))
@@ -81,7 +86,8 @@ def _answer(found: common.LoopRef, test_alerts: bool) -> int:
     """To the `doctor` that started this one as a firing."""
     from loopcron.doctor import inside
 
-    entry, kept = entries.load(found.folder), entries.variables(found.folder)
+    entry = entries.load(found.folder)
+    kept = entries.variables(found.folder)
     if entry is None or kept is None:
         raise LoopcronError("The variables kept for this entry are gone.")
     os.environ.update(kept)
@@ -91,8 +97,6 @@ def _answer(found: common.LoopRef, test_alerts: bool) -> int:
 
 def _unscheduled(found: common.LoopRef, path: Path, test_alerts: bool) -> _Subject:
     """It runs by hand, so this shell is its environment."""
-    import re
-
     from loopcron.doctor import inside
 
     findings = inside.examine(path, found.folder, os.environ, test_alerts=test_alerts)
@@ -101,7 +105,11 @@ def _unscheduled(found: common.LoopRef, path: Path, test_alerts: bool) -> _Subje
 
 
 def _report(subjects: list[_Subject], fixed: list["EntryRow"], as_json: bool) -> int:
-    found = [{"entry": s.id, "name": s.name, **finding._asdict()} for s in subjects for finding in s.findings]
+    found = [
+        {"entry": id, "name": name, "level": each.level, "check": each.check, "text": each.text, "mend": each.fix}
+        for id, name, findings in subjects
+        for each in findings
+    ]
     faults = sum(finding["level"] == "fault" for finding in found)
     if as_json:
         checked = [subject.id for subject in subjects if subject.id]
@@ -110,8 +118,10 @@ def _report(subjects: list[_Subject], fixed: list["EntryRow"], as_json: bool) ->
     for row in fixed:
         common.say(f"Reinstalled {row.name} ({row.id}) in {row.backend}.")
     for id, name, findings in subjects:
-        common.say(f"{name}{f' ({id})' if id and id != name else ''}{':' if findings else ': ok'}")
+        label = f"{name} ({id})" if id and id != name else name
+        common.say(f"{label}:" if findings else f"{label}: ok")
         for finding in findings:
             common.field(finding.level, f"{common.wrapped(finding.text, 12)}\n$ {finding.fix}")
-    common.say(f"{count(faults, 'fault')} found." if faults else "No faults found." if subjects else "No entries.")
+    no_faults = "No faults found." if subjects else "No entries."
+    common.say(f"{count(faults, 'fault')} found." if faults else no_faults)
     return EXIT_CODES["error"] if faults else 0

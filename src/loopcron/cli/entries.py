@@ -1,4 +1,4 @@
-"""remove, pause, resume and stop."""
+"""The commands that control an entry: `remove`, `pause`, `resume` and `stop`."""
 
 import re
 import time
@@ -9,6 +9,7 @@ from loopcron.cli import common
 from loopcron.entry import BY_PERSON, Pause
 from loopcron.errors import LoopcronError
 from loopcron.state import entries, home, owner
+from loopcron.state.files import Damaged
 from loopcron.state.home import StateDir
 from loopcron.state.store import store_of
 from loopcron.util.text import naming
@@ -33,7 +34,8 @@ def remove_command(entry: str, forget: bool, as_json: bool) -> None:
         if not (re.fullmatch(r"[0-9a-f]{10}", entry) and backend.holding(entry, home.default())):
             raise
         found = common.LoopRef(StateDir(home.default(), entry), None)
-    (removal.forget if forget else removal.remove)(found.folder, time.time())
+    end = removal.forget if forget else removal.remove
+    end(found.folder, time.time())
     text = f"Removed {found.name} ({found.folder.id})."
     if forget:
         text = f"Forgot {found.name} ({found.folder.id}). Its scheduler was not asked, and may still hold it."
@@ -66,7 +68,6 @@ def pause_command(entry: str | None, as_json: bool) -> None:
 def resume_command(entry: str | None, as_json: bool) -> None:
     """Go on from the next due time. What was skipped is not made up."""
     from loopcron.agents import evidence
-    from loopcron.state.files import Damaged
 
     found = common.known(entry)
     with store_of(found.folder).changing(history=True) as state:

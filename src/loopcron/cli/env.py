@@ -1,4 +1,4 @@
-"""env."""
+"""The `env` command: the variables that entries keep."""
 
 import os
 import re
@@ -29,7 +29,8 @@ def env_command(action: str, name: str | None, entry: str | None, as_json: bool)
     from loopcron.scheduler import variables
 
     folders = [common.target(entry).folder] if entry else StateDir.all(home.default())
-    paths = {folder: Path(live.loop) for folder in folders if (live := entries.live(folder))}
+    live = {folder: entries.live(folder) for folder in folders}
+    paths = {folder: Path(record.loop) for folder, record in live.items() if record}
     paths = dict(sorted(paths.items(), key=lambda each: name_of(each[1])))
     if entry and not paths:
         raise LoopcronError(f"{entry} has no entry. `loopcron list` shows the entries.")
@@ -40,7 +41,9 @@ def env_command(action: str, name: str | None, entry: str | None, as_json: bool)
         paths = {folder: path for folder, path in paths.items() if entry or variables.uses(folder, path, name)}
         if not paths:
             raise LoopcronError(f"No entry keeps or needs {name}. To give it to one anyway, add --entry ID.")
-        variables.change(list(paths), name, None if action == "unset" else given if equals else _value(name))
+        if action == "set" and not equals:
+            given = _value(name)
+        variables.change(list(paths), name, given if action == "set" else None)
     kept = {folder: sorted(entries.variables(folder) or ()) for folder in paths}
     if as_json:
         common.print_json([{"id": f.id, "loop": str(paths[f]), "variables": names} for f, names in kept.items()])

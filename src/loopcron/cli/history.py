@@ -1,4 +1,4 @@
-"""history and logs."""
+"""The `history` and `logs` commands, and finding the loops whose past is asked for."""
 
 import heapq
 import shutil
@@ -15,7 +15,7 @@ from loopcron.loop import locate
 from loopcron.state import home
 from loopcron.state.home import StateDir
 from loopcron.state.store import store_of
-from loopcron.util.text import some
+from loopcron.util.text import one_line, some
 
 if TYPE_CHECKING:
     from loopcron.report.chores import Chore
@@ -51,20 +51,25 @@ def history_command(
         chore = _having(found, run) if every else found[0]
         made = receipt.receipt_of(chore, receipt.line_of(chore, run))
         if as_json:
-            return common.print_json(made.as_json())
-        return common.say(plain.markdown(made) if markdown else plain.text(made))
+            common.print_json(made.as_json())
+        else:
+            common.say(plain.markdown(made) if markdown else plain.text(made))
+        return
     each = [[(chore, line) for line in islice(_lines(chore, notable), most + 1 if most else None)] for chore in found]
     newest = list(heapq.merge(*each, key=lambda row: row[1].started, reverse=True))
     rows = newest[: most or None][::-1]
-    if as_json:
-        return common.print_json([receipt.row_json(*row) for row in rows])
-    if not rows:
-        return common.say("Nothing but clean no-ops." if notable else "Nothing has run yet.")
     width = shutil.get_terminal_size().columns if sys.stdout.isatty() else None
-    common.say(plain.markdown_table(rows, named=every) if markdown else plain.table(rows, width, named=every))
-    if width and not markdown:
-        earlier = " -n 0 lists the earlier ones too." if len(newest) > len(rows) else ""
-        common.say(f"\n`loopcron history {'NAME ' if every or loop else ''}RUN` prints a receipt.{earlier}")
+    if as_json:
+        common.print_json([receipt.row_json(*row) for row in rows])
+    elif not rows:
+        common.say("Nothing but clean no-ops." if notable else "Nothing has run yet.")
+    elif markdown:
+        common.say(plain.markdown_table(rows, named=every))
+    else:
+        common.say(plain.table(rows, width, named=every))
+        if width:
+            earlier = " -n 0 lists the earlier ones too." if len(newest) > len(rows) else ""
+            common.say(f"\n`loopcron history {'NAME ' if every or loop else ''}RUN` prints a receipt.{earlier}")
 
 
 @click.command("logs", epilog="Example: loopcron logs brief --follow")
@@ -105,7 +110,6 @@ def _show(chore: "Chore", record: dict[str, Any], before: dict[str, Any]) -> Non
     from loopcron import events
     from loopcron.cli.progress import describe
     from loopcron.report import lines, receipt
-    from loopcron.util.text import one_line
 
     if not (event := receipt.event_from(record)):
         return
@@ -125,7 +129,7 @@ def _show(chore: "Chore", record: dict[str, Any], before: dict[str, Any]) -> Non
         common.say(f"{stamp}  " + "\n".join(texts).replace("\n", "\n" + " " * 10))
 
 
-def _lines(chore: "Chore", notable: bool) -> "Iterator[Line]":
+def _lines(chore: "Chore", notable: bool) -> Iterator["Line"]:
     return (line for line in chore.lines() if not (notable and line.no_op))
 
 
@@ -174,7 +178,7 @@ def all_chores() -> list["Chore"]:
 
 def _having(found: list["Chore"], run: str) -> "Chore":
     """The chore that is meant when none is named."""
-    latest = {chore: line for chore in found if (line := next((ln for ln in chore.lines() if ln.run), None))}
+    latest = {chore: line for chore in found for line in islice((ln for ln in chore.lines() if ln.run), 1)}
     if not latest:
         raise LoopcronError("Nothing has run yet. `loopcron list` shows the entries.")
     if run == "last":

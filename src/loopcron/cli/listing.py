@@ -1,4 +1,4 @@
-"""list."""
+"""The `list` command: a table of the entries, fitted to the terminal."""
 
 import time
 from collections import Counter
@@ -29,13 +29,19 @@ def list_command(ended: bool, backend: str | None, as_json: bool) -> None:
     every = listing.rows(home.default(), now, ended=True, only=backend)
     rows = [row for row in every if ended or row.state != "ended"]
     if as_json:
-        return common.print_json([row.as_json(now) for row in rows])
-    if not every:
-        return common.say('No entries. Add one: loopcron add "daily 08:00" --until forever')
-    if not rows:
-        return common.say(f"No live entries. `loopcron list --all` shows the {len(every)} that ended.")
-    common.say(_table([_cells(row, now) for row in rows]))
-    names, details = Counter(row.name for row in rows), []
+        common.print_json([row.as_json(now) for row in rows])
+    elif rows:
+        common.say(_table([_cells(row, now) for row in rows]))
+        _show_details(rows)
+    elif every:
+        common.say(f"No live entries. `loopcron list --all` shows the {len(every)} that ended.")
+    else:
+        common.say('No entries. Add one: loopcron add "daily 08:00" --until forever')
+
+
+def _show_details(rows: list["EntryRow"]) -> None:
+    names = Counter(row.name for row in rows)
+    details = []
     for row in rows:
         label = row.name if names[row.name] == 1 else f"{row.name} ({row.id})"
         details += [f"{label}: {text}" for text in dict.fromkeys((row.detail, row.unsent)) if text]
@@ -44,7 +50,8 @@ def list_command(ended: bool, backend: str | None, as_json: bool) -> None:
 
 
 def _cells(row: "EntryRow", now: float) -> tuple[str, ...]:
-    entry, state = row.entry, row.snapshot
+    entry = row.entry
+    state = row.snapshot
     following = outcome = spend = "-"
     if entry and row.next:
         layout = "%a %H:%M" if row.next - now < 6 * DAY else "%Y-%m-%d"
@@ -53,7 +60,7 @@ def _cells(row: "EntryRow", now: float) -> tuple[str, ...]:
         outcome = f"{state.last.outcome} {duration(max(now - state.last.ended, 1)).split()[0]}"
     if state and state.attempt.unmetered:
         spend = "?"
-    elif state and (usd := state.usd_today(now)):
+    elif usd := state and state.usd_today(now):
         spend = dollars(usd)
     return row.id, row.name, entry.schedule if entry else "-", following, outcome, spend, row.state
 

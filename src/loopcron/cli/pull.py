@@ -1,4 +1,4 @@
-"""pull."""
+"""The `pull` command: bringing a remote loop's results to this machine."""
 
 import click
 
@@ -7,6 +7,7 @@ from loopcron.errors import LoopcronError
 from loopcron.loop import locate
 from loopcron.state import entries
 from loopcron.state.store import store_of
+from loopcron.util.stop import Stop
 from loopcron.util.text import count
 
 
@@ -18,7 +19,6 @@ def pull_command(entry: str | None, dry_run: bool, as_json: bool) -> None:
     """Bring results back from Modal. Your own edits are left alone."""
     from loopcron import config
     from loopcron.state import lock
-    from loopcron.util.stop import Stop
 
     found = common.known(entry)
     scheduler = store_of(found.folder).results()

@@ -1,4 +1,4 @@
-"""report."""
+"""The `report` command: writing the HTML page to a safe place."""
 
 import os
 import time
@@ -27,13 +27,14 @@ def report_command(loops: tuple[str, ...], output: str | None, days: int, show: 
 
     if output == "-" and (show or as_json):
         raise click.UsageError("-o - prints the page, so it goes with neither --open nor --json.")
-    state, now = home.default(), time.time()
-    path = _destination(output) if output else home.private(state) / DEFAULT_FILE
+    now = time.time()
+    path = _destination(output) if output else home.private(home.default()) / DEFAULT_FILE
     chores = list({chore.id: chore for chore in map(named_chore, loops)}.values()) if loops else all_chores()
-    page = Page(chores, listing.rows(state, now, ended=True), now, days)
+    page = Page(chores, listing.rows(home.default(), now, ended=True), now, days)
     data = page.html().encode()
     if output == "-":
-        return click.echo(data)
+        click.echo(data)
+        return
     _write(path, data)
     if as_json:
         troubled = [card.chore.id for card in page.cards if card.troubled]
@@ -63,7 +64,8 @@ def _is_a_report(path: Path) -> bool:
     if path.is_symlink() or not path.is_file():
         return False
     with open(path, "rb") as file:
-        return not (head := file.read(1000)) or b'<meta name="generator" content="loopcron ' in head
+        head = file.read(1000)
+    return not head or b'<meta name="generator" content="loopcron ' in head
 
 
 def _write(path: Path, data: bytes) -> None:

@@ -1,4 +1,4 @@
-"""init and run."""
+"""The `init` and `run` commands."""
 
 import contextlib
 import io

@@ -1,4 +1,4 @@
-"""status."""
+"""The `status` command: where one loop stands, in words or as JSON."""
 
 import time
 from collections.abc import Iterator

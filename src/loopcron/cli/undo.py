@@ -1,4 +1,4 @@
-"""undo."""
+"""The `undo` command: choosing a run, showing its changes, and reverting them."""
 
 import sys
 import time
@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from loopcron.workspace.undo_store import Changes, UndoStore
 
 _PLANNED = {"added": "delete", "changed": "restore", "deleted": "bring back"}
-_NOTHING = "There is nothing to undo. Ignored files are not saved."
 _DONE = {"added": "deleted", "changed": "restored", "deleted": "brought back"}
 
 
@@ -36,16 +35,20 @@ def undo_command(loop: str | None, run: str | None, dry_run: bool, yes: bool, as
     from loopcron.workspace.undo_store import UndoStore
 
     found = common.known(loop)
-    store, told = UndoStore(found.folder), []
+    store = UndoStore(found.folder)
+    told = []
     with lock.own(found.folder, Stop()) as crashed:
         open_state(found.folder, crashed, time.time())
         if not (chosen := _choose(store, run)):
-            common.print_json({"run": None, "files": []}) if as_json else common.say(_NOTHING)
+            if as_json:
+                common.print_json({"run": None, "files": []})
+            else:
+                common.say("There is nothing to undo. Ignored files are not saved.")
             return 0
         run, changes, steps = chosen
         asking = not (yes or dry_run or as_json) and sys.stdin and sys.stdin.isatty()
         if (dry_run or asking) and not as_json:
-            _show(run, changes.workspace, [(step, _PLANNED[step.change]) for step in steps])
+            _show(run, changes.workspace, steps, _PLANNED)
         if asking and not common.confirm("Revert these?"):
             return 0
         if not dry_run:
@@ -60,12 +63,13 @@ def undo_command(loop: str | None, run: str | None, dry_run: bool, yes: bool, as
     if as_json:
         common.print_json({"run": run, "files": [step._asdict() for step in steps], **({"git": told} if told else {})})
     elif not dry_run:
-        _show(run, changes.workspace, [(step, _DONE[step.change]) for step in steps])
+        _show(run, changes.workspace, steps, _DONE)
         if store.removed(run).is_dir():
             common.say(f"What was deleted or replaced is kept for now in {store.removed(run)}")
         for sentence in told:
             common.say(sentence)
-        if (entry := entries.live(found.folder)) and not entries.pause_of(found.folder).paused:
+        entry = entries.live(found.folder)
+        if entry and not entries.pause_of(found.folder).paused:
             common.say(f"A firing may do the work again. `loopcron pause {entry.id}` holds the entry.")
     return 0
 
@@ -85,9 +89,11 @@ def _choose(store: "UndoStore", run: str | None) -> tuple[str, "Changes", list["
     return None
 
 
-def _show(run: str, workspace: str, steps: list[tuple["UndoStep", str]]) -> None:
+def _show(run: str, workspace: str, steps: list["UndoStep"], verbs: dict[str, str]) -> None:
     common.say(f"Run {run} changed {count(len(steps), 'file')} in {workspace}:")
-    for step, verb in steps:
-        left = step.state in ("edited since", "not saved")
-        verb = "as before" if step.state == "reverted" and verb in _PLANNED.values() else verb
-        common.say(f"  {'left alone' if left else verb:<13}{step.path}" + (f" ({step.state})" if left else ""))
+    for step in steps:
+        if step.state in ("edited since", "not saved"):
+            common.say(f"  {'left alone':<13}{step.path} ({step.state})")
+        else:
+            verb = "as before" if step.state == "reverted" and verbs is _PLANNED else verbs[step.change]
+            common.say(f"  {verb:<13}{step.path}")

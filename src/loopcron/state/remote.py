@@ -149,6 +149,14 @@ class RemoteStore(LoopStore):
     def staleness(self) -> str | None:
         return self.scheduler.staleness(self.folder, self.entry)
 
+    def install(self, variables: Mapping[str, str], before: Entry | None) -> backend.Preflight | None:
+        """It fails at once if the backend cannot be reached, or if this is not the account that has the entry."""
+        name = self.entry.backend
+        account = cast(Remote, backend.find(name, before.scheduler if before and before.backend == name else ""))
+        account.connect()
+        self.record = self.entry._replace(scheduler=account.program)
+        return super().install(variables, before)
+
     def _end(self, ended: Entry) -> None:
         """The scheduler comes first: it never reads this record, so it would go on spending after that had ended."""
         self.scheduler.remove(ended.id)
@@ -160,11 +168,6 @@ class RemoteStore(LoopStore):
             entries.save(self.folder, ended)
             self.record = ended
         entries.forget_keys(self.folder)
-
-    def _connect(self, before: Entry | None) -> None:
-        account = cast(Remote, backend.find(self.entry.backend, before.scheduler if before else ""))
-        account.connect()
-        self.record = self.entry._replace(scheduler=account.program)
 
     def _require_idle(self) -> None:
         if holder := owner.current(self.folder):

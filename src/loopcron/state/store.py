@@ -155,7 +155,6 @@ class LoopStore:
         folder = self.folder
         old = store_of(folder, before) if before else LoopStore(folder, None)
         moving = before is not None and before.backend != self.entry.backend
-        self._connect(None if moving else before)
         scheduler = self.scheduler
         with contextlib.ExitStack() as undo:
             undo.callback(_restore, folder, folder.path.is_dir(), entries.load(folder), entries.variables(folder))
@@ -188,9 +187,6 @@ class LoopStore:
         entries.forget_keys(self.folder)
         if ended.place == "local":  # a container removes its entry itself, once all is committed
             self.scheduler.remove(ended.id)
-
-    def _connect(self, before: Entry | None) -> None:
-        """Fail soon if the backend cannot be reached, or is not the account that has `before`."""
 
     def _require_idle(self) -> None:
         """Raise if a run that is going on could overlap with the entry's firings. Here they share its lock."""
