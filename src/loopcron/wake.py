@@ -10,7 +10,6 @@ if TYPE_CHECKING:
     from pathlib import Path
     from typing import Any
 
-    from loopcron.alerts.notifier import Notifier
     from loopcron.events import Emit, Exit
     from loopcron.state.home import StateDir
     from loopcron.util.stop import Stop
@@ -51,43 +50,52 @@ def fire(
 ) -> "Exit | None":
     """None: there was nothing to do."""
     from loopcron.errors import LoopBusy, LoopcronError
-    from loopcron.state import lock, owner
+    from loopcron.state import entries, lock
     from loopcron.state.home import StateDir
+    from loopcron.util.log import ignoring
 
     folder = StateDir(home, id)
-    if not (folder / "entry.json").exists():
+    if not (folder / entries.FILE).exists():
         raise LoopcronError(f"There is no entry {id} in {home}. `loopcron remove {id}` takes it out of the scheduler.")
+    # The one place where a firing takes its entry's variables. Libraries read proxies and PATH from os.environ.
+    environ = {}
+    with ignoring(OSError, LoopcronError):  # a run reports that, and alerts go out without them
+        environ = entries.variables(folder) or {}
+    os.environ.update(environ)
     try:
         with lock.own(folder, stop) as crashed:
+            from loopcron.alerts.notifier import Wake
             from loopcron.scheduler.firing import Firing
-            from loopcron.state import entries
 
             entry = entries.load(folder)
-            return Firing(folder, entry, stop, emit, clock).fire(crashed, now=now) if entry else None
-    except LoopBusy as busy:
-        if now:
-            raise
-        if (holder := owner.current(folder)) and holder.hung:
-            time.sleep(2 * owner.BEAT)  # an owner that was only just woken beats again within this
-            if (holder := owner.current(folder)) and holder.hung:
-                notifier = _notifier(folder, clock)
-                notifier.trouble("hung", str(busy))
-                notifier.send()
-        return None
+            return Firing(Wake(folder, environ, stop, clock), entry, emit).fire(crashed, now=now) if entry else None
     except (LoopcronError, OSError) as problem:
-        notifier = _notifier(folder, clock)
-        emit(exit := notifier.failure(problem))
+        busy = isinstance(problem, LoopBusy)
+        if busy and now:
+            raise
+        if busy and not _is_hung(folder):
+            return None
+        from loopcron.alerts.notifier import Notifier, Wake
+
+        entry = None
+        with ignoring(OSError, LoopcronError):
+            entry = entries.load(folder)
+        notifier = Notifier(Wake(folder, environ, stop, clock), entry)
+        exit = None
+        if busy:
+            notifier.trouble("hung", str(problem))
+        else:
+            exit = notifier.failure(problem)
+            emit(exit)
         notifier.send()
         return exit
 
 
-def _notifier(folder: "StateDir", clock: "Callable[[], float]") -> "Notifier":
-    """For a firing that could not take its loop."""
-    from loopcron.alerts.notifier import Notifier
-    from loopcron.errors import LoopcronError
-    from loopcron.state import entries
+def _is_hung(folder: "StateDir") -> bool:
+    from loopcron.state import owner
 
-    try:
-        return Notifier(folder, entries.load(folder), clock)
-    except (LoopcronError, OSError):
-        return Notifier(folder, None, clock)
+    holder = owner.current(folder)
+    if holder and holder.hung:
+        time.sleep(2 * owner.BEAT)  # an owner that was only just woken beats again within this
+        holder = owner.current(folder)
+    return bool(holder and holder.hung)

@@ -18,7 +18,7 @@ FIRING = "from loopcron import __main__; from loopcron.alerts import watchdog; w
 @pytest.mark.parametrize("backend", ["systemd", "launchd", "crontab"])
 def test_only_such_a_firing_has_a_watchdog_and_it_ends_with_the_firing(world, backend):
     with firing(world, backend) as process:
-        found = lookouts(process)
+        found = watchdogs(process)
         process.kill()
     assert len(found) == (backend != "crontab")
     until(lambda: all(owner.birth_of(each.pid) is None for each in found))
@@ -33,7 +33,7 @@ def test_a_hung_firing_is_reported_with_no_help_from_the_scheduler(world, web):
             files.save(world.folder / owner.FILE, beat._replace(awake=beat.awake - owner.HUNG_AFTER - 1))
             assert until(web.titles) == ["project: hung"]
         finally:
-            for watchdog in lookouts(process):  # or its next firing would take the loop over
+            for watchdog in watchdogs(process):  # or its next firing would take the loop over
                 os.killpg(watchdog.pid, signal.SIGKILL)
             process.kill()
 
@@ -47,5 +47,5 @@ def firing(world, backend, extra=""):
     return process
 
 
-def lookouts(process):
-    return [child for child in psutil.Process(process.pid).children() if "lookout.py" in " ".join(child.cmdline())]
+def watchdogs(process):
+    return [child for child in psutil.Process(process.pid).children() if "watchdog.py" in " ".join(child.cmdline())]

@@ -1,7 +1,6 @@
 """Getting an outbox's messages out. Each address gets each message once, and in order."""
 
 import contextlib
-import hashlib
 import os
 from collections.abc import Callable, Mapping
 from datetime import date
@@ -13,6 +12,8 @@ from loopcron.alerts.targets import Target, Targets
 from loopcron.errors import explain
 from loopcron.state import history
 from loopcron.state.home import StateDir
+from loopcron.util.failure_signature import digest
+from loopcron.util.log import debug, ignoring
 from loopcron.util.text import printable
 from loopcron.util.times import HOUR, MINUTE, iso
 
@@ -22,70 +23,62 @@ _LONGEST_WAIT = 6 * HOUR
 _EARLY = 30
 """A scheduler starts each wake a little sooner or later."""
 _OUTPUT = Target("the firing's output", "")
-_REMOTE = Target("git.remote", "git")
 
 
-def digest(text: str) -> str:
-    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
-
-
-def record(folder: StateDir, now: float, about: str, to: str, problem: str = "") -> None:
+def record_try(folder: StateDir, now: float, about: str, to: str, problem: str = "") -> None:
     line = {"kind": "alert", "started": iso(now), "about": about, "to": to, "sent": not problem}
     history.record(folder, {**line, "reason": problem.removeprefix(f"{to}: ")})
 
 
 class Dispatcher:
     def __init__(
-        self,
-        folder: StateDir,
-        targets: Targets,
-        environ: Mapping[str, str],
-        clock: Callable[[], float],
-        push: Callable[[], None],
+        self, folder: StateDir, targets: Targets, environ: Mapping[str, str], clock: Callable[[], float]
     ) -> None:
-        self._push = push
-        self._folder, self._targets, self._environ, self._clock = folder, targets, environ, clock
+        self._folder = folder
+        self._targets = targets
+        self._environ = environ
+        self._clock = clock
         self._down: dict[tuple[Target, bool], str] = {}
         """Why each address has failed. Results go apart, so one that a service refuses holds up no alert."""
 
-    def deliver(self, box: Outbox) -> Outbox:
+    def deliver(self, box: Outbox, retry_delivery: Callable[[Message], str]) -> Outbox:
         """The try is counted before it is made, so a send that kills us is not made for ever."""
-        now, tries = self._clock(), min(message.tries for message in box.pending)
-        wait = min(MINUTE * 2**tries, _LONGEST_WAIT) - _EARLY
-        counted = [message._replace(tries=message.tries + 1) for message in box.pending]
-        self._box = box._replace(pending=counted, tried_at=now, retry_at=now + wait)
-        self._durable = self._save()
-        for index, message in enumerate(counted):
-            if message.tries <= MOST_TRIES:
-                self._try(index)
+        now = self._clock()
+        wait = min(MINUTE * 2 ** min(message.tries for message in box.pending), _LONGEST_WAIT) - _EARLY
+        pending = [message._replace(tries=message.tries + 1) for message in box.pending]
+        self._box = box._replace(pending=pending, tried_at=now, retry_at=now + wait)
+        self._durable = outbox.try_save(self._folder, self._box)
+        for index, message in enumerate(pending):
+            debug("try %d of %s", message.tries, message.title)
+            if message.tries > MOST_TRIES:
+                why = f"Given up after {MOST_TRIES} tries. {message.problem}"
+                record_try(self._folder, now, message.title, "", why)
+            elif message.kind == "push":
+                pending[index] = message._replace(problem=retry_delivery(message))
             else:
-                record(self._folder, now, message.title, "", f"Given up after {MOST_TRIES} tries. {message.problem}")
-        left = [message for message in self._box.pending if message.tries <= MOST_TRIES and self._lacking(message)]
-        self._box = self._box._replace(pending=left)
-        self._save()
-        return self._box
+                self._try(index)
+        box = self._box._replace(pending=[each for each in pending if each.problem and each.tries <= MOST_TRIES])
+        outbox.try_save(self._folder, box)
+        return box
 
     def _lacking(self, message: Message) -> list[Target]:
         """By the addresses as they are now, so that correcting one gets it what it has missed."""
-        urls, ping = self._targets
-        if message.kind == "push":
-            urls = [_REMOTE]
-        wanted = ([ping] if ping else []) if message.is_ping else urls or [_OUTPUT]
-        distinct = {digest(target.written): target for target in wanted}
+        wanted = [self._targets.ping] if message.is_ping else self._targets.urls or [_OUTPUT]
+        distinct = {digest(target.written): target for target in wanted if target}
         return [target for hash, target in distinct.items() if hash not in message.reached]
 
     def _try(self, index: int) -> None:
         pending = self._box.pending
+        message = pending[index]
         problems = []
-        for target in self._lacking(message := pending[index]):
+        for target in self._lacking(message):
             if problem := self._send(target, message):
                 problems.append(problem)
             else:
                 pending[index] = message = message._replace(reached=[*message.reached, digest(target.written)])
-                self._save()
+                outbox.try_save(self._folder, self._box)
         pending[index] = message._replace(problem=" ".join(problems))
-        for_a_person = not message.is_ping and message.kind != "push"
-        if problems and for_a_person and message.tries == 1:  # cron's mail may get through
+        if problems and not message.is_ping and message.tries == 1:  # cron's mail may get through
             text = f"{message.title}. " + ("" if message.kind == "result" else f"{message.body}\n")
             note = f"{text}This could not be sent, and will be tried again. {' '.join(problems)}"
             self._send(_OUTPUT, message._replace(body=note, title=""))
@@ -99,32 +92,22 @@ class Dispatcher:
             return ""
         problem = ""
         if target is _OUTPUT:
-            with contextlib.suppress(OSError):
+            with ignoring(OSError):
                 text = f"{message.title}. {message.body}" if message.title else message.body
                 print(f"loopcron: {printable(text)}", flush=True)
         else:
             from loopcron.alerts import sending
 
             try:
-                if target is _REMOTE:
-                    self._push()
-                else:
-                    sending.send(target, message, self._environ, self._folder)
+                sending.send(target, message, self._environ, self._folder)
             except Exception as error:
                 problem = self._down[lane] = str(explain(error))
             if problem or not message.is_ping:
-                record(self._folder, self._clock(), message.title, target.label, problem)
+                record_try(self._folder, self._clock(), message.title, target.label, problem)
         if not self._durable and not problem:
-            with contextlib.suppress(OSError):  # then it is sent again, which is better than never
+            with ignoring(OSError):  # then it is sent again, which is better than never
                 self._marker(target, message).touch(0o600, exist_ok=False)
         return problem
-
-    def _save(self) -> bool:
-        try:
-            outbox.save(self._folder, self._box)
-        except OSError:
-            return False
-        return True
 
     def _sent_today(self, target: Target, message: Message) -> bool:
         with contextlib.suppress(OSError):
@@ -132,7 +115,7 @@ class Dispatcher:
         return False
 
     def _marker(self, target: Target, message: Message) -> Path:
-        """Where the state folder cannot be written, an empty file keeps the news to once a day, not every wake."""
+        """Where the state folder cannot be written, an empty file limits each alert to once a day."""
         name = digest(f"{self._folder.path} {target.key} {message.key}")
         scratch = os.environ.get("TMPDIR") or os.environ.get("TEMP") or "/tmp"
         return Path(scratch, f"loopcron-told-{date.today()}-{name}")

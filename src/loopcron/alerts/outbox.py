@@ -1,6 +1,5 @@
 """What the user was last told of an entry, and what has yet to reach them."""
 
-import contextlib
 from typing import Literal, NamedTuple
 
 from loopcron.alerts import FLAGS
@@ -8,10 +7,11 @@ from loopcron.errors import LoopcronError
 from loopcron.state import files
 from loopcron.state.home import StateDir, private
 from loopcron.state.snapshot import LastRun
+from loopcron.util.log import ignoring
 
 FILE = "told.json"
 Kind = Literal["failure", "warning", "success", "result", "ping", "ping-fail", "push"]
-"""A push that a settled loop still owes waits here too, to share the retries."""
+"""A "push" is for nobody to read. It is a workspace provider's `Delivery`, which waits here to share the retries."""
 
 
 class Message(NamedTuple):
@@ -19,7 +19,7 @@ class Message(NamedTuple):
     title: str
     body: str
     key: str
-    """The same whenever the same news is found again."""
+    """The same whenever the same thing is to be reported again."""
     reached: list[str]
     """A hash of each address that has it."""
     tries: int = 0
@@ -46,7 +46,7 @@ class Trouble(NamedTuple):
 
 
 class Outbox(NamedTuple):
-    """One file holds both, so that news is never noted as told without being queued, or the other way round."""
+    """One file holds both, so that trouble is never noted as reported without being queued, or the other way round."""
 
     entry: float
     """When the entry was created. An earlier entry's trouble does not count for a later one."""
@@ -65,8 +65,8 @@ class Outbox(NamedTuple):
 
 
 def load(folder: StateDir) -> Outbox:
-    """One that cannot be read counts as empty: news is then told again, which is better than never."""
-    with contextlib.suppress(OSError, LoopcronError):
+    """One that cannot be read counts as empty: an alert is then repeated, which is better than never."""
+    with ignoring(OSError, LoopcronError):
         if box := files.load_hint(folder / FILE, Outbox):
             return box
     return Outbox(0, None, [])
@@ -81,3 +81,11 @@ def save(folder: StateDir, box: Outbox) -> None:
     if not needs_attention:
         flag.unlink(missing_ok=True)
     folder.commit()
+
+
+def try_save(folder: StateDir, box: Outbox) -> bool:
+    """For a firing, which sends its messages from memory if the disk is full."""
+    with ignoring(OSError):
+        save(folder, box)
+        return True
+    return False

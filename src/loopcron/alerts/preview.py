@@ -24,6 +24,8 @@ def describe(loop: LoopConfig, backend: str) -> str:
     read = {"crontab": "cron's mail, and your next loopcron command", "modal": "nowhere but Modal's logs"}
     unset = f"{read.get(backend, 'your next loopcron command')} (set [notify] urls for more)"
     lines = [f"on change, to {', '.join(target.label for target in wanted.urls) or unset}"]
-    lines += [f"{loop.notify.deliver} is sent there too"] if loop.notify.deliver else []
-    lines += [f"every run is signalled to {wanted.ping.label}"] if wanted.ping else []
+    if loop.notify.deliver:
+        lines.append(f"{loop.notify.deliver} is sent there too")
+    if wanted.ping:
+        lines.append(f"every run is signalled to {wanted.ping.label}")
     return "\n".join(lines)

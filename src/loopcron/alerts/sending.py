@@ -13,12 +13,14 @@ from loopcron.errors import Blocked, LoopcronError
 from loopcron.redact.redactor import Redactor
 from loopcron.state.entries import LOGINS
 from loopcron.state.home import StateDir
+from loopcron.util.log import debug
 from loopcron.util.text import one_line
 
 if TYPE_CHECKING:
     from apprise import NotifyBase
 
-SEND_WITHIN, PING_WITHIN = 30.0, 10.0
+SEND_WITHIN = 30.0
+PING_WITHIN = 10.0
 _MOST_PARTS = 4
 _VERBATIM = r"(?i)(?:mailto|json|form|xml)s?://"
 """Mail and plain webhooks take a text of any length, and obey nothing in it."""
@@ -37,7 +39,8 @@ def validate(targets: Targets, environ: Mapping[str, str]) -> None:
 def send(target: Target, message: Message, environ: Mapping[str, str], folder: StateDir) -> None:
     """Raises LoopcronError, whose text never holds the address."""
     if message.is_ping:
-        return ping(target, environ, "/fail" if message.kind == "ping-fail" else "", f"{message.title}\n{message.body}")
+        ping(target, environ, "/fail" if message.kind == "ping-fail" else "", f"{message.title}\n{message.body}")
+        return
     address = target.address(environ)
     service = _service(target, address, folder / LOGINS if folder.path.is_dir() else None)
     import apprise
@@ -54,32 +57,36 @@ def send(target: Target, message: Message, environ: Mapping[str, str], folder: S
     kind = apprise.NotifyType("info" if message.kind == "result" else message.kind)
     with apprise.Apprise(service).notify(body, title, kind, apprise.NotifyFormat.TEXT, timeout=SEND_WITHIN) as result:
         if result:
-            return None
+            return
         said = "no answer in time" if result.timeout_count else next((log.message for log in result.logs()), "refused")
     raise LoopcronError(f"{target.label}: {_without(address, said)}")
 
 
 def ping(target: Target, environ: Mapping[str, str], signal: Literal["", "/start", "/fail"], text: str = "") -> None:
-    url, problems = _ping_url(target, environ, signal), ["no answer in time"]
+    url = _ping_url(target, environ, signal)
+    problem = "no answer in time"
 
     def post() -> None:
+        nonlocal problem
         import httpx2
 
         try:
             reply = httpx2.post(url, content=text.encode(), timeout=PING_WITHIN, follow_redirects=True)
-        except Exception as problem:
-            problems[0] = str(problem) or type(problem).__name__
+        except Exception as error:
+            problem = str(error) or type(error).__name__
         else:
             # By its UUID, a check that does not exist is answered 200 "OK (not found)".
             ignored = re.match(r"OK \((.*)\)", reply.text)
-            problems[0] = f"HTTP {reply.status_code}" if not reply.is_success else ignored[1] if ignored else ""
+            remark = ignored[1] if ignored else ""
+            problem = remark if reply.is_success else f"HTTP {reply.status_code}"
 
+    debug("pinging %s %s", target.label, signal)
     # The client's own timeouts start anew with every byte, and do not cover looking up the name.
     posting = threading.Thread(target=post, daemon=True)
     posting.start()
     posting.join(PING_WITHIN)
-    if problems[0]:
-        raise LoopcronError(f"{target.label}: {_without(url, problems[0])}")
+    if problem:
+        raise LoopcronError(f"{target.label}: {_without(url, problem)}")
 
 
 def _service(target: Target, address: str, store: Path | None = None) -> "NotifyBase":
@@ -99,12 +106,12 @@ def _service(target: Target, address: str, store: Path | None = None) -> "Notify
         storage_path=str(store) if store else None,
         storage_mode=apprise.PersistentStoreMode.FLUSH,  # by default it is written by a finalizer, which may never run
     )
-    if (service := apprise.Apprise.instantiate(address, asset)) is None:
-        hint = " For a plain webhook, write json:// or jsons:// in place of http." * address.startswith("http")
-        raise LoopcronError(
-            f"{target.label} is not an address that Apprise can use.{hint} `apprise --details` shows each service's."
-        )
-    return service
+    service = apprise.Apprise.instantiate(address, asset)
+    if service is not None:
+        return service
+    hint = " For a plain webhook, write json:// or jsons:// in place of http." if address.startswith("http") else ""
+    fix = "`apprise --details` shows each service's."
+    raise LoopcronError(f"{target.label} is not an address that Apprise can use.{hint} {fix}")
 
 
 def _ping_url(target: Target, environ: Mapping[str, str], signal: str) -> str:

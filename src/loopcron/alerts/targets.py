@@ -1,6 +1,5 @@
 """Where alerts go. The last good addresses are kept with the state, for the day that the loop file cannot be read."""
 
-import contextlib
 import re
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -10,6 +9,7 @@ from loopcron.loop import VARIABLE, LoopConfig, Notify
 from loopcron.state import files
 from loopcron.state.entries import TARGETS_FILE
 from loopcron.state.home import StateDir
+from loopcron.util.log import ignoring
 
 
 class Target(NamedTuple):
@@ -53,7 +53,7 @@ def of(notify: Notify) -> Targets:
 
 
 def remembered(folder: StateDir) -> Targets:
-    with contextlib.suppress(OSError, LoopcronError):
+    with ignoring(OSError, LoopcronError):
         if targets := files.load_hint(folder / TARGETS_FILE, Targets):
             return targets
     return Targets([], None)
@@ -67,6 +67,6 @@ def remember(folder: StateDir, loop: LoopConfig) -> Targets:
 
         guard.review_others(folder, loop)
         guard.require_approved(folder)
-        with contextlib.suppress(OSError):  # the caller has them all the same
+        with ignoring(OSError):  # the caller has them all the same
             files.save(folder / TARGETS_FILE, targets)
     return targets

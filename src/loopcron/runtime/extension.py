@@ -2,13 +2,18 @@
 
 import contextlib
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, Protocol, runtime_checkable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, runtime_checkable
 
 from loopcron.events import Who
 from loopcron.loop import LoopConfig, Stage
 from loopcron.outcomes import Ending
 from loopcron.runtime.context import RoundContext
+from loopcron.state.home import StateDir
 from loopcron.state.snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from loopcron.workspace.undo import UndoStep
 
 
 class ToolSchema(Protocol):
@@ -84,6 +89,18 @@ class Rounds(Protocol):
         """Go through gates and rounds, in the workspace of `context`. `load` reads its loop again."""
 
 
+class Delivery(NamedTuple):
+    """Work that passed the gate, but has not reached the place that it is for. Later wakes retry it."""
+
+    what: str
+    to: str
+    failure: str
+    advice: str
+    """`failure` and this make up the alert, if the retries are given up."""
+    retry: Callable[[RoundContext], None]
+    """Raises if it still cannot be done."""
+
+
 @runtime_checkable
 class WorkspaceProvider(Protocol):
     """An extension that decides where the work happens, and what becomes of it."""
@@ -92,3 +109,11 @@ class WorkspaceProvider(Protocol):
 
     def trial(self, context: RoundContext) -> contextlib.AbstractContextManager[RoundContext]:
         """For `add`: such a workspace, which is then thrown away."""
+
+    def differences(self, folder: StateDir, path: Path | None, first_run: str | None) -> dict[str, str]:
+        """For `approve`: a diff for each file that workers changed from `first_run` on. `path` is the loop's file."""
+
+    def after_undo(self, folder: StateDir, path: Path, run: str, workspace: str, steps: list["UndoStep"]) -> list[str]:
+        """`undo` has reverted files. Returns sentences that say what else had to follow."""
+
+    def undelivered(self, folder: StateDir) -> Delivery | None: ...

@@ -18,7 +18,7 @@ _KEPT_AHEAD = 50
 
 class Plan(NamedTuple):
     missed: list[float]
-    """Due times that will not be made up: of more than MOST_COUNTED, the first ones and the last."""
+    """Due times that will not be caught up: of more than MOST_COUNTED, the first ones and the last."""
     due: float | None
     upcoming: list[float]
 
@@ -35,7 +35,7 @@ class Plan(NamedTuple):
 def plan(entry: Entry, progress: Progress, now: float) -> Plan:
     known = [due for due in progress.upcoming if due > progress.handled]
     if not known or known[-1] <= now:
-        known = _work_out(entry, progress.handled, now)
+        known = _due_times(entry, progress.handled, now)
     passed = [due for due in known if due <= now]
     upcoming = known[len(passed) :]
     if passed and now - passed[-1] <= lateness_allowed(entry, passed[-1], upcoming[0]):
@@ -48,11 +48,13 @@ def lateness_allowed(entry: Entry, due: float, following: float) -> float:
     return GRACE + (max((following - due) / 2, HOUR) if entry.catch_up is None else entry.catch_up)
 
 
-def _work_out(entry: Entry, handled: float, now: float) -> list[float]:
-    parsed, zone = schedule.parse(entry.schedule), zone_named(entry.timezone)
+def _due_times(entry: Entry, handled: float, now: float) -> list[float]:
+    parsed = schedule.parse(entry.schedule)
+    zone = zone_named(entry.timezone)
     assert zone
     passed = list(islice(takewhile(lambda due: due <= now, parsed.times(handled, zone)), MOST_COUNTED + 2))
-    if len(passed) == MOST_COUNTED + 2 and (latest := parsed.latest(now, zone)):
+    latest = parsed.latest(now, zone) if len(passed) == MOST_COUNTED + 2 else None
+    if latest:
         passed[-2:] = parsed.latest(latest - 1, zone) or passed[-2], latest
     ahead = parsed.times(max(now, handled), zone)
     # No further than a few weeks, so that new time zone rules are soon picked up.
@@ -67,7 +69,8 @@ def expiry(entry: Entry, progress: Progress) -> float | None:
 
 
 def expired(entry: Entry, progress: Progress, now: float) -> bool:
-    return (end := expiry(entry, progress)) is not None and now > end
+    end = expiry(entry, progress)
+    return end is not None and now > end
 
 
 def out_of_runs(entry: Entry, progress: Progress) -> bool:
@@ -97,4 +100,5 @@ def note_quiet(entry: Entry, state: Snapshot, now: float) -> None:
         until = max(progress.upcoming[0], not_before)
     else:
         until = 0
-    progress.quiet_from, progress.quiet_until = now - GRACE, min(until, expiry(entry, progress) or until)
+    progress.quiet_from = now - GRACE
+    progress.quiet_until = min(until, expiry(entry, progress) or until)

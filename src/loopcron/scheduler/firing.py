@@ -3,13 +3,10 @@
 This does the reading, writing and telling. `due.py` has the arithmetic.
 """
 
-import os
-import time
-from collections.abc import Callable
 from pathlib import Path
 
 from loopcron import config
-from loopcron.alerts.notifier import LoopAccess, Notifier
+from loopcron.alerts.notifier import Notifier, Wake
 from loopcron.engine import cursor, runner
 from loopcron.engine.cursor import Occurrence
 from loopcron.engine.rounds import RunOptions
@@ -21,9 +18,8 @@ from loopcron.outcomes import POSTPONED, SETTLED, Explanation
 from loopcron.runtime.context import RoundContext
 from loopcron.scheduler import due
 from loopcron.state import entries, history, owner, snapshot
-from loopcron.state.home import StateDir
 from loopcron.state.snapshot import EntryEnd, Progress, Snapshot
-from loopcron.util.stop import Stop
+from loopcron.util.log import debug
 from loopcron.util.text import count
 from loopcron.util.times import DAY, iso, local, zone_named
 from loopcron.workspace import guard
@@ -37,11 +33,12 @@ class Firing:
     _state: Snapshot
     """Read by `_open`."""
 
-    def __init__(
-        self, folder: StateDir, entry: Entry, stop: Stop, emit: Emit, clock: Callable[[], float] = time.time
-    ) -> None:
-        self._folder, self._entry, self._stop, self._emit, self._clock = folder, entry, stop, emit, clock
-        self._notifier = Notifier(folder, entry, clock, LoopAccess(self._load_approved, self._push))
+    def __init__(self, wake: Wake, entry: Entry, emit: Emit) -> None:
+        self._wake = wake
+        self._folder = wake.folder
+        self._entry = entry
+        self._emit = emit
+        self._notifier = Notifier(wake, entry, self._load_approved)
         self._more_due = False
         """It finished an old due time that a person had answered for, and a newer one waits."""
 
@@ -54,14 +51,14 @@ class Firing:
             self._emit(exit)
         self._notifier.send()
         if self._more_due:
-            return Firing(self._folder, self._entry, self._stop, self._emit, self._clock).fire(None) or exit
+            return Firing(self._wake, self._entry, self._emit).fire(None) or exit
         return exit
 
     def _fire(self, crashed: owner.Owner | None, regardless: bool) -> Exit | None:
         if self._entry.ended:  # killed while removing itself
             self._remove(self._entry.ended)
             return None
-        now = self._clock()
+        now = self._wake.clock()
         pause = self._open(crashed, now)
         exit = None if self._progress.ending else self._act(pause, now, regardless)
         if self._progress.ending:
@@ -72,6 +69,7 @@ class Firing:
         if regardless:
             return self._run(local(now).timestamp(), None)
         if pause.paused:
+            debug("nothing is run: the entry is paused")
             return None
         if due.expired(self._entry, self._progress, now):
             self._expire(now)
@@ -80,7 +78,8 @@ class Firing:
         return self._run_what_is_due(now)
 
     def _run_what_is_due(self, now: float) -> Exit | None:
-        state, progress = self._state, self._progress
+        state = self._state
+        progress = state.progress
         plan = due.plan(self._entry, progress, now)
         progress.upcoming = [plan.due, *plan.upcoming] if plan.due else plan.upcoming
         if plan.missed:
@@ -89,6 +88,7 @@ class Firing:
             return None
         due_at = progress.answered_for or plan.due  # what a person has answered goes on first, however late
         if due_at is None or now < state.not_before:
+            debug("nothing is run: due at %s, not before %s", due_at, state.not_before)
             due.note_quiet(self._entry, state, now)
             self._save()
             return None
@@ -107,12 +107,18 @@ class Firing:
         if crashed:  # or the cut round would seem to have deleted every file
             self._require(Path(self._entry.loop).parent)
         self._state = state = runner.open_state(self._folder, crashed, now)
-        if (progress := state.progress_of(self._entry)) is not state.progress:  # a new entry owes nothing to the last
-            state.progress, state.not_before = progress, 0
+        progress = state.progress_of(self._entry)
+        if progress is not state.progress:  # a new entry does not wait for what the last one postponed
+            state.progress = progress
+            state.not_before = 0
         self._follow_clock(now)
         pause = entries.pause_of(self._folder)
         if not pause.paused and progress.handled < pause.since <= now:
-            self._skip_to(pause.since)
+            # Resuming does not replay the due times that passed during the pause.
+            plan = due.plan(self._entry, progress, pause.since)
+            progress.handled = pause.since
+            if plan.passed:
+                self._pass_over("skipped", plan.passed, "the entry was paused", at_least=plan.uncounted)
         return pause
 
     def _follow_clock(self, now: float) -> None:
@@ -121,21 +127,19 @@ class Firing:
             # The clock was far ahead. Waiting for it to get there again would mean silence until then.
             history.record(self._folder, {"kind": "clock", "started": iso(now), "was": iso(progress.handled)})
             back_to = max(progress.before_jump, now - DAY) if 0 < progress.before_jump <= now else now - due.GRACE
-            progress.before_jump, progress.handled, progress.upcoming = progress.handled, back_to, []
-        elif progress.handled + DAY < progress.before_jump <= now:
-            progress.handled, progress.before_jump = progress.before_jump, 0  # it was the setting back that was wrong
-
-    def _skip_to(self, resumed: float) -> None:
-        """Resuming does not replay the due times that passed during the pause."""
-        plan = due.plan(self._entry, self._progress, resumed)
-        self._progress.handled = resumed
-        if plan.passed:
-            self._pass_over("skipped", plan.passed, "the entry was paused", at_least=plan.uncounted)
+            progress.before_jump = progress.handled
+            progress.handled = back_to
+            progress.upcoming = []
+        elif progress.handled + DAY < progress.before_jump <= now:  # it was the setting back that was wrong
+            progress.handled = progress.before_jump
+            progress.before_jump = 0
 
     def _record_misses(self, plan: due.Plan, now: float) -> None:
-        progress, reason = self._progress, self._why_missed(plan.missed[0])
-        if self._misses_are_news(plan, now):
-            latest, last = local(plan.missed[-1], self._zone), self._state.last
+        progress = self._progress
+        last = self._state.last
+        reason = self._why_missed(plan.missed[0])
+        if self._misses_need_alert(plan, now):
+            latest = local(plan.missed[-1], self._zone)
             message = f"The due time {latest:%a %Y-%m-%d %H:%M} is too long ago to make up: {reason}."
             cause = f" {last.why.full()}" if last and last.outcome == "deferred" else ""
             self._notifier.trouble("missed", message + cause, like="")
@@ -152,11 +156,11 @@ class Firing:
             return f"its run ended {last.outcome}"
         return "the machine was asleep or off, or the run was killed"
 
-    def _misses_are_news(self, plan: due.Plan, now: float) -> bool:
+    def _misses_need_alert(self, plan: due.Plan, now: float) -> bool:
         state = self._state
         if state.last and state.last.outcome not in POSTPONED and cursor.will_retry(state):
             return False  # the user has been told what is in the way
-        # With frequent due times there is always a newer one to try, so being stuck has to be news by itself.
+        # With frequent due times there is always a newer one to try, so being stuck needs an alert of its own.
         stuck = state.stuck_since is not None and now - state.stuck_since > DAY
         return plan.due is None or stuck
 
@@ -176,7 +180,9 @@ class Firing:
 
     def _run(self, due_at: float, plan: due.Plan | None) -> Exit:
         """`plan` is given if `due_at` is its due time, and not one that is run out of turn."""
-        environ = self._take_variables()
+        environ = self._wake.environ or entries.variables(self._folder)  # which raises if their file is damaged
+        if environ is None:
+            raise Blocked("The variables kept for this entry are gone. Run the same `loopcron add` again.")
         # An entry that stays only for a person's answer still judges at each due time, but buys no new work.
         gate_only = due.out_of_runs(self._entry, self._progress) and self._progress.answered_for is None
         options = RunOptions(max_rounds=0 if gate_only else None, firing=Occurrence(due_at, self._entry.until))
@@ -194,25 +200,21 @@ class Firing:
             told = exit
 
         when = local(due_at, self._zone)
-        request = runner.RunRequest(self._folder, load, environ, when, self._stop, options, self._emit, self._clock)
+        wake = self._wake
+        request = runner.RunRequest(wake.folder, load, environ, when, wake.stop, options, self._emit, wake.clock)
         with config.beside(Path(self._entry.loop)):
             exit = runner.execute(request, self._state, close)
         if exit != told:  # that outcome could not be saved
             self._notifier.ran(exit, self._state, None)
         return exit
 
-    def _take_variables(self) -> dict[str, str]:
-        environ = entries.variables(self._folder)
-        if environ is None:
-            raise Blocked("The variables kept for this entry are gone. Run the same `loopcron add` again.")
-        os.environ.update(environ)  # the SDK and the scheduler's programs read proxies and PATH from here
-        return environ
-
     def _close(self, exit: Exit, due_at: float, plan: due.Plan | None, *, gate_only: bool) -> None:
-        state, progress, now = self._state, self._progress, self._clock()
+        state = self._state
+        progress = state.progress
+        now = self._wake.clock()
         held = entries.pause_of(self._folder).holds_worker
         progress.note_waiting(held or exit.outcome == "waiting", now)
-        given_up = self._stop.by_person if exit.outcome == "cancelled" else gate_only and exit.outcome == "yielded"
+        given_up = self._wake.stop.by_person if exit.outcome == "cancelled" else gate_only and exit.outcome == "yielded"
         done = given_up or not cursor.will_retry(state)
         if done or exit.outcome == "waiting":
             progress.answered_for = None
@@ -220,7 +222,8 @@ class Firing:
             if state.worked_for == due_at and due_at > progress.handled:  # one that was passed over has been counted
                 progress.runs += 1
             if plan:
-                progress.handled, progress.upcoming = due_at, plan.upcoming
+                progress.handled = due_at
+                progress.upcoming = plan.upcoming
             settled = exit.outcome if exit.outcome in SETTLED and not held else None
             progress.ending = due.ending(self._entry, progress, settled)
         due.note_quiet(self._entry, state, now)
@@ -228,7 +231,7 @@ class Firing:
     def _give_up(self, now: float) -> Exit:
         reason = f"{count(self._state.died, 'run')} in a row were killed before they reached an outcome"
         message = f"{reason}, so the entry is paused. Try `loopcron run` by hand, then `loopcron resume`."
-        self._notifier.trouble("paused", message, like=str(now))  # first: a paused entry finds no news
+        self._notifier.trouble("paused", message, like=str(now))  # first: no later firing would report it
         entries.set_pause(self._folder, Pause(True, now, reason))
         self._state.died = 0
         self._progress.note_waiting(True, now)
@@ -254,14 +257,14 @@ class Firing:
         self._notifier.ending(end)
         self._notifier.send()
         if not self._notifier.lingers:
-            now = iso(self._clock(), self._zone)
+            now = iso(self._wake.clock(), self._zone)
             history.record(self._folder, {"kind": "ended", "started": now, "reason": end.text, "unmet": end.unmet})
             self._remove(end.text)
 
     def _remove(self, why: str) -> None:
         from loopcron.scheduler import removal
 
-        removal.end(self._folder, self._entry, why, self._clock())
+        removal.end(self._folder, self._entry, why, self._wake.clock())
 
     # The loop's files
 
@@ -281,11 +284,6 @@ class Firing:
         """Outside a run. To load a loop.py is to run it, so a worker's change must be caught first."""
         guard.require_approved(self._folder)
         return self._load()
-
-    def _push(self) -> None:
-        from loopcron.extensions.git import pending_push
-
-        pending_push.retry(self._folder, self._load_approved(), entries.variables(self._folder) or {}, self._stop)
 
     def _require(self, path: Path) -> None:
         if not path.exists():

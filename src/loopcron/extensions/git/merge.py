@@ -13,20 +13,21 @@ class Merger:
     """It makes commits, but moves no branch: that waits for the gate."""
 
     def __init__(self, git: Repository, record: GitState, shelve: Callable[[str, str], None]) -> None:
-        self._git, self._branch, self._record, self._shelve = git, git.settings.branch, record, shelve
-        self.made: list[str] = []
+        self._git = git
+        self._branch = git.settings.branch
+        self._record = record
+        self._shelve = shelve
 
     def start(self, now: Heads) -> str:
-        git, record = self._git, self._record
-        tip, merged, *last = git.commits(record.tip, now.merged, *record.known)
+        tip, merged, *last = self._git.commits(self._record.tip, now.merged, *self._record.known)
         known = Heads(*last)
         lost_local = self._withdrawn(known.local, now.local)
         lost_remote = self._withdrawn(known.remote, now.remote)
-        news = [head for head, was in ((now.remote, known.remote), (now.local, known.local)) if head != was]
+        moved = [head for head, was in ((now.remote, known.remote), (now.local, known.local)) if head != was]
         if lost_local and not lost_remote:  # that takes off only what was never pushed
-            news = [now.local, now.remote]
+            moved = [now.local, now.remote]
         line = now.base
-        for head in filter(None, news):
+        for head in filter(None, moved):
             line = self._join(head, line, merged, known.base)
         if not tip:
             return line
@@ -43,21 +44,23 @@ class Merger:
         git = self._git
         return bool(git.between(commit, line, old_base)) and git.merge(commit, line)[0] != git.tree(line)
 
-    def _join(self, head: str, line: str, *spent: str) -> str:
-        """`line` with what `head` adds. History up to one of `spent` was squashed into `line`, or is not wanted."""
-        git, branch, base = self._git, self._branch, self._record.base
+    def _join(self, head: str, line: str, *dropped: str) -> str:
+        """`line` with what `head` adds. History up to one of `dropped` was squashed into `line`, or is not wanted."""
+        git = self._git
+        branch, base = self._branch, self._record.base
+        old_base = self._record.known.base
         if git.contains(line, head):
             return line
-        gone = [commit for commit in dict.fromkeys(spent) if commit and not git.contains(line, commit)]
+        gone = [commit for commit in dict.fromkeys(dropped) if commit and not git.contains(line, commit)]
         if any(git.contains(commit, head) for commit in gone):
             return line
         gone = [commit for commit in gone if git.contains(head, commit)]
         if not gone and git.contains(head, line):
             return head
-        if not gone and not git.related(head, line):
+        if not gone and not git.confirms("merge-base", head, line):
             self._wait(f"{branch} has no history in common with {base}", f"Rebase it onto {base}")
         ours = set(git.between(head, line, *gone)) <= set(self._record.own)
-        if not ours and (old_base := self._record.known.base) in gone:
+        if not ours and old_base in gone:
             # A merge would bring back the commits that were taken off the base, perhaps for a secret in them.
             self._wait(
                 f"{base} was rewritten, and {branch} has commits on its old history that loopcron did not make",
@@ -66,9 +69,8 @@ class Merger:
         # With `gone` among its parents, a copy of `line` makes git merge only what came after that.
         tree, conflicts = git.merge(head, git.commit(git.tree(line), [line, *gone], "Merge base") if gone else line)
         if ours and not tree:
-            self._shelve(
-                head, f"{branch} conflicts with newer commits in {some(conflicts)}, so it starts over from them"
-            )
+            why = f"{branch} conflicts with newer commits in {some(conflicts)}, so it starts over from them"
+            self._shelve(head, why)
         if ours and tree in ("", git.tree(line)):
             return line
         if not tree:
@@ -88,5 +90,4 @@ class Merger:
         raise Waiting(f"{why}. {hint}{fix} yourself, or delete {self._branch} to start it over.")
 
     def _commit(self, tree: str, parents: list[str], message: str) -> str:
-        self.made.append(self._git.commit(tree, parents, message, sign=True))
-        return self.made[-1]
+        return self._record.add_own(self._git.commit(tree, parents, message, sign=True))

@@ -8,8 +8,10 @@ from typing import NamedTuple
 from loopcron.errors import Blocked
 from loopcron.extensions.git.repository import Repository
 
-OPENING, CLOSING = "<!-- loopcron rewrites what lies between these marks -->", "<!-- /loopcron -->"
-_FIELDS = "number,state,url,headRefOid,body,isCrossRepository"
+OPENING = "<!-- loopcron rewrites what lies between these marks -->"
+CLOSING = "<!-- /loopcron -->"
+_FIELDS = ("number", "state", "url", "headRefOid", "body")
+"""gh's names for those of PullRequest."""
 _SHORT = '[.[] | if .state == "OPEN" and (.isCrossRepository | not) then . else .body = "" end]'
 """Drops the descriptions that are not needed, since only so much of a command's output is kept."""
 _LIMITS = ("30", "1000")
@@ -31,19 +33,17 @@ class PullRequest(NamedTuple):
 
 class PullRequests:
     def __init__(self, repository: Repository) -> None:
-        self._git, self._settings = repository, repository.settings
+        self._git = repository
 
     def latest(self, base: str) -> PullRequest | None:
         """The open one into `base`, or else the last. A fork may have a branch of the same name."""
-        which = "--head", self._settings.branch, "--base", base, "--state", "all"
+        which = "--head", self._git.settings.branch, "--base", base, "--state", "all"
+        fields = ",".join((*_FIELDS, "isCrossRepository"))
         for limit in _LIMITS:
-            said = self._pr("list", *which, "--limit", limit, "--json", _FIELDS, "--jq", _SHORT)
+            said = self._pr("list", *which, "--limit", limit, "--json", fields, "--jq", _SHORT)
             try:
                 rows = json.loads(said)
-                own = [row for row in rows if not row["isCrossRepository"]]
-                pulls = [
-                    PullRequest(row["number"], row["state"], row["url"], row["headRefOid"], row["body"]) for row in own
-                ]
+                pulls = [PullRequest(*(row[key] for key in _FIELDS)) for row in rows if not row["isCrossRepository"]]
             except (ValueError, LookupError, TypeError):
                 raise Blocked("`gh pr list` gave an answer that loopcron cannot read. Upgrade gh.") from None
             if pulls or len(rows) < int(limit):
@@ -52,20 +52,19 @@ class PullRequests:
 
     def open(self, base: str, title: str, preface: str, text: str) -> str:
         """Returns its address. `describe` later replaces `text`, and leaves `preface`."""
-        branches, body = ("--head", self._settings.branch, "--base", base), preface + _marked(text)
-        return self._pr("create", *branches, f"--title={title}", "--body-file", "-", stdin=body).strip()
+        branches = "--head", self._git.settings.branch, "--base", base
+        return self._pr(
+            "create", *branches, f"--title={title}", "--body-file", "-", stdin=preface + _marked(text)
+        ).strip()
 
     def describe(self, pull: PullRequest, text: str) -> None:
         """What a person wrote around the marks stays. One who removed them has taken the description over."""
         before, opened, rest = pull.body.replace("\r\n", "\n").partition(OPENING)
         old, closed, after = rest.partition(CLOSING)
         if opened and closed and old.strip() != text.strip():
-            self._change(pull, "body", before + _marked(text) + after)
+            self.change(pull, "body", before + _marked(text) + after)
 
-    def close(self, pull: PullRequest) -> None:
-        self._change(pull, "state", "closed")
-
-    def _change(self, pull: PullRequest, field: str, value: str) -> None:
+    def change(self, pull: PullRequest, field: str, value: str) -> None:
         """By the REST API, since `gh pr edit` also asks for projects, which many tokens may not read."""
         host, owner, name = pull.url.split("/")[2:5]
         path = f"repos/{owner}/{name}/pulls/{pull.number}"
@@ -73,10 +72,11 @@ class PullRequests:
 
     def _pr(self, verb: str, *words: str, stdin: str = "") -> str:
         """Left to itself, gh prefers a remote named upstream to the one that the branch is pushed to."""
-        return self._gh("pr", verb, *words, *(("--repo", self._name) if self._name else ()), stdin=stdin)
+        repository = ("--repo", self._name) if self._name else ()
+        return self._gh("pr", verb, *words, *repository, stdin=stdin)
 
     def _gh(self, *words: str, stdin: str = "") -> str:
-        if not (gh := self._git.program("gh")):
+        if not (gh := self._git.runner.program("gh")):
             raise Blocked("`git.pr` needs gh, which is not on PATH. Install it from https://cli.github.com.")
         return self._git.reach([gh, *words], f"gh {words[0]} {words[1]}", _FIX, stdin=stdin)
 
@@ -84,13 +84,16 @@ class PullRequests:
     def _name(self) -> str:
         """HOST/OWNER/NAME. Empty if the remote's address does not say, which leaves it to gh."""
         git = self._git
-        url = git("ls-remote", "--get-url", "--", str(self._settings.remote))  # with `url.*.insteadOf` applied
-        if (named := git.env.get("GH_REPO", "")) or not (parts := parts_of(url)):
+        url = git("ls-remote", "--get-url", "--", str(git.settings.remote))  # with `url.*.insteadOf` applied
+        named = git.runner.env.get("GH_REPO", "")
+        parts = parts_of(url)
+        if named or not parts:
             return named
         host, path = parts
-        if not url.startswith("http") and (ssh := git.program("ssh")):  # the host may be an alias
+        ssh = git.runner.program("ssh")
+        if ssh and not url.startswith("http"):  # the host may be an alias
             settings = git.reach([ssh, "-G", host], "ssh -G", "Correct ~/.ssh/config.")
-            host = "".join(re.findall(r"(?m)^hostname (\S+)", settings)[:1]) or host
+            host = next(iter(re.findall(r"(?m)^hostname (\S+)", settings)), host)
         return f"{'github.com' if host == 'ssh.github.com' else host}/{path}"
 
 

@@ -3,10 +3,11 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from loopcron.extensions import GIT_RECORD
 from loopcron.state import files
 from loopcron.state.home import StateDir
 
-FILE = "git.json"
+_MOST_OWN = 1000
 UNPUSHED_FILE = "unpushed"
 """Exists while a commit that passed the gate has not reached the remote, or its pull request."""
 
@@ -43,7 +44,7 @@ class GitState:
     tip: str = ""
     """The last commit on which the gate passed."""
     known: Heads = field(default_factory=Heads)
-    """What `tip` takes account of. Only a branch that has moved since is news."""
+    """What `tip` takes account of. Only a branch that has moved since has to be merged."""
     start: str = ""
     """The commit that the worktree's files came from."""
     seen: Heads = field(default_factory=Heads)
@@ -59,14 +60,15 @@ class GitState:
     committed: int = 0
     """The last run whose work was committed."""
 
+    @classmethod
+    def load(cls, folder: StateDir) -> "GitState":
+        fix = "Copy what you need from the loop's worktree, then delete it."
+        return files.load(folder / GIT_RECORD, cls, fix) or cls()
 
-def load(folder: StateDir) -> GitState:
-    return (
-        files.load(folder / FILE, GitState, "Copy what you need from the loop's worktree, then delete it.")
-        or GitState()
-    )
+    def save(self, folder: StateDir) -> None:
+        if files.plain(self) != files.plain(self.load(folder)):
+            files.save(folder / GIT_RECORD, self)
 
-
-def save(folder: StateDir, record: GitState) -> None:
-    if files.plain(record) != files.plain(load(folder)):
-        files.save(folder / FILE, record)
+    def add_own(self, commit: str) -> str:
+        self.own = [*self.own, commit][-_MOST_OWN:]
+        return commit

@@ -1,32 +1,25 @@
-"""Running git. Only plumbing is used, with every setting off that could start a program which a worker wrote."""
+"""The user's repository. Only git's plumbing is used, and no program that a worker wrote is started."""
 
 import os
 import re
-import shutil
-import subprocess
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from loopcron.errors import Blocked, Deferred, LoopcronError, Unreachable
 from loopcron.events import Notice
 from loopcron.extensions.git import variables
 from loopcron.runtime.context import RoundContext
 from loopcron.sandbox import process
+from loopcron.util.git import TIMEOUT, GitResult, GitRunner, subcommand
 from loopcron.util.text import one_line
 
 OLDEST = (2, 38)
 """The first git that can merge without a worktree."""
-TIMEOUT = 600.0
 SIGNING_TIMEOUT = 20.0
-_OFF = (
-    *(f"core.hooksPath={os.devnull}", "core.fsmonitor=false", "core.untrackedCache=false", "core.splitIndex=false"),
-    *("core.sparseCheckout=false", "core.ignoreStat=false", "core.safecrlf=false", "submodule.recurse=false"),
-    *("gc.auto=0", "maintenance.auto=false", "log.showSignature=false", "i18n.commitEncoding=UTF-8"),
-    "core.fsync=committed,reference",
-)
 _NOBODY = {"name": "loopcron", "email": "loopcron@localhost"}
-_PASSING = (
+_TRANSIENT = (
     r"(?i)could not resolve (?:host|proxy)|failed to connect|couldn't connect|error connecting|dial (?:tcp|unix)"
     r"|connection (?:refused|reset|closed)|is unreachable|no route to host|temporary failure|empty reply"
     r"|timed out|(?:i/o|handshake) timeout|(?:early|unexpected|\":) EOF|RPC failed; curl|TLS connection was non-"
@@ -37,99 +30,65 @@ _PASSING = (
 
 
 class Repository:
-    """The user's repository. Commits are given by their full ids, and an empty one means none."""
+    """Commits are given by their full ids, and an empty one means none."""
 
     def __init__(self, context: RoundContext) -> None:
         assert context.loop.git
-        self._context, self.settings, workspace = context, context.loop.git, context.loop.workspace
-        self._environ, self._overrides = context.run.environ, [*_OFF]
-        self.top = workspace
-        self._theirs = [context.run.folder.home, workspace]
+        self._context = context
+        self.settings = context.loop.git
+        workspace = context.loop.workspace
+        self._work_in(workspace)
         try:
             top, common = self("rev-parse", "--show-toplevel", "--git-common-dir").split("\n")
-        except _Failed as problem:
-            raise Blocked(
-                f"{context.loop.path} has [git], but {workspace} is in no usable checkout: {problem}"
-            ) from None
-        self.top, self.common = Path(top).resolve(), (workspace / common).resolve()
-        if Path.home().resolve().is_relative_to(self.top):
+        except _Failed as why:
+            raise Blocked(f"{context.loop.path} has [git], but {workspace} is in no usable checkout: {why}") from None
+        if Path.home().resolve().is_relative_to(Path(top).resolve()):
             raise Blocked(f"The checkout that holds {workspace} spans your home folder. Run `git init` in the project.")
-        self._theirs.append(self.top)
+        self._work_in(Path(top).resolve())
+        self.common = (workspace / common).resolve()
         pairs = (line.partition("\n") for line in self("config", "-z", "--list").split("\0"))
         self.config = {key: value if valued else "true" for key, valued, value in pairs}
-        self.filters = {m[1] for key in self.config if (m := re.fullmatch(r"filter\.(.+)\.(?:clean|process)", key))}
-        self._disarm_drivers()
-        self._offer_tokens()
-        self.tree = cache(self._tree)
+        self.runner.settings += self._overrides()
+        self.tree = cache(lambda commit: self("rev-parse", f"{commit}^{{tree}}"))
         self.contains = cache(self._contains)
 
-    def _disarm_drivers(self) -> None:
-        """A worker's .gitattributes can call for any of the user's, and many run a script that lies in the tree."""
+    def _work_in(self, top: Path) -> None:
+        self.top = top
+        run = self._context.run
+        self.runner = GitRunner(variables.for_git(run.environ), [run.folder.home, self._context.loop.workspace, top])
+        if not self.runner.program("git"):
+            raise Blocked("A loop with [git] needs git, which is not on PATH. Install it.")
+
+    def _overrides(self) -> Iterator[str]:
+        # A worker's .gitattributes can name any of the user's drivers, and many run a script that lies in the tree.
         for key in self.config:
             if re.fullmatch(r"filter\..+\.(?:clean|smudge|process|required)", key):
-                self._overrides.append(f"{key}=")
+                yield f"{key}="
             elif re.fullmatch(r"merge\..+\.driver", key):
-                self._overrides.append(f"{key}=false")
+                yield f"{key}=false"
+        # Over HTTPS, gh answers with a token. It takes the place of the user's helpers, which would store that.
+        for host in variables.hosts_with_tokens(self._context.run.environ) if self.runner.program("gh") else ():
+            yield f"credential.https://{host}.helper="
+            yield f"credential.https://{host}.helper=!gh auth git-credential"
 
-    def _offer_tokens(self) -> None:
-        """Over HTTPS, gh answers with a token. It takes the place of the user's helpers, which would store that."""
-        for host in variables.hosts_with_tokens(self._environ) if self.program("gh") else ():
-            helper = f"credential.https://{host}.helper"
-            self._overrides += [f"{helper}=", f"{helper}=!gh auth git-credential"]
+    def __call__(self, *words: str, **options: Any) -> str:
+        return os.fsdecode(self.run(*words, **options).out).removesuffix("\n")
 
-    @property
-    def env(self) -> dict[str, str]:
-        return variables.for_git(self._environ, self._theirs)
+    def run(self, *words: str, cwd: Path | None = None, may_say_no: bool = False, **options: Any) -> GitResult:
+        """Raises if it fails. With `may_say_no`, status 1 is an answer. `options` are those of `GitRunner.run`."""
+        result = self.runner.run(*words, cwd=cwd or self.top, **options)
+        if result.code and re.search("No space left|quota exceeded|Read-only file system", result.err):
+            raise Unreachable(f"`git {subcommand(words)}` could not write: {result.err}")
+        if result.code and not (may_say_no and result.code == 1):
+            raise _Failed(f"`git {subcommand(words)}` failed: {result.err or one_line(os.fsdecode(result.out), 400)}")
+        return result
 
-    def program(self, name: str) -> str | None:
-        """By full path, since Windows looks in the current folder first."""
-        folders = self.env["PATH"].split(os.pathsep)
-        names = (os.path.join(folder, name + (".exe" if os.name == "nt" else "")) for folder in folders if folder)
-        return next(filter(None, map(shutil.which, names)), None)
-
-    def _argv(self, words: Sequence[str]) -> list[str]:
-        if not (git := self.program("git")):
-            raise Blocked("A loop with [git] needs git, which is not on PATH. Install it.")
-        return [git, *(word for setting in self._overrides for word in ("-c", setting)), *words]
-
-    def attempt(
-        self, *words: str, stdin: str = "", cwd: Path | None = None, env: Mapping[str, str] | None = None
-    ) -> tuple[bool, str]:
-        """Whether it said yes (status 0) or no (1), and its output.
-
-        It outlives us if we are killed, so that it leaves no lock in the user's repository.
-        """
-        try:
-            done = subprocess.run(
-                self._argv(words),
-                input=os.fsencode(stdin),
-                cwd=cwd or self.top,
-                env={**self.env, **(env or {})},
-                capture_output=True,
-                timeout=TIMEOUT,
-                start_new_session=True,
-                creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
-            )
-        except subprocess.TimeoutExpired:
-            raise Deferred(f"`git {_verb(words)}` did not finish in {TIMEOUT:.0f} seconds.") from None
-        said = one_line(done.stderr.decode(errors="replace"), 400)
-        if done.returncode and re.search("No space left|quota exceeded|Read-only file system", said):
-            raise Unreachable(f"`git {_verb(words)}` could not write: {said}")
-        if done.returncode not in (0, 1):
-            raise _Failed(f"`git {_verb(words)}` failed: {said}")
-        return not done.returncode, os.fsdecode(done.stdout).removesuffix("\n") or said * done.returncode
-
-    def __call__(
-        self, *words: str, stdin: str = "", cwd: Path | None = None, env: Mapping[str, str] | None = None
-    ) -> str:
-        ok, out = self.attempt(*words, stdin=stdin, cwd=cwd, env=env)
-        if not ok:
-            raise _Failed(f"`git {_verb(words)}` failed: {one_line(out, 400)}")
-        return out
+    def confirms(self, *words: str, cwd: Path | None = None) -> bool:
+        return self.run(*words, cwd=cwd, may_say_no=True).code == 0
 
     def online(self, *words: str, fix: str) -> str:
         """A command that reaches a remote."""
-        return self.reach(self._argv(words), f"git {_verb(words)}", fix)
+        return self.reach(self.runner.argv(words), f"git {subcommand(words)}", fix)
 
     def reach(self, argv: Sequence[str], what: str, fix: str, *, stdin: str = "") -> str:
         """Raises Deferred for what may pass by itself, and otherwise Blocked."""
@@ -138,15 +97,14 @@ class Repository:
             return result.out
         lines = [line for line in f"{result.err}\n{result.out}".splitlines() if not line.startswith("hint:")]
         said = "it timed out" if result.code is None else one_line(self._context.run.redactor("\n".join(lines)), 500)
-        if re.search(_PASSING, said):
+        if re.search(_TRANSIENT, said):
             raise Deferred(f"`{what}` did not get through: {said.rstrip('.')}.", wait=60)
         raise Blocked(f"`{what}` failed: {said.rstrip('.')}. {fix}")
 
-    def _stoppable(
-        self, argv: Sequence[str], timeout: float, stdin: str, env: Mapping[str, str]
-    ) -> process.ProcessResult:
-        stop, data = self._context.run.stop, os.fsencode(stdin)
-        return process.run(argv, cwd=self.top, env={**self.env, **env}, timeout=timeout, stop=stop, stdin=data)
+    def _stoppable(self, argv: Sequence[str], limit: float, text: str, env: Mapping[str, str]) -> process.ProcessResult:
+        env = {**self.runner.env, **env}
+        stop = self._context.run.stop
+        return process.run(argv, cwd=self.top, env=env, timeout=limit, stop=stop, stdin=os.fsencode(text))
 
     def require_version(self) -> None:
         said = self("version")
@@ -159,14 +117,8 @@ class Repository:
         lines = self("cat-file", "--batch-check=%(objectname)", stdin=asked).split("\n")
         return ["" if " " in line else line for line in lines]
 
-    def _tree(self, commit: str) -> str:
-        return self("rev-parse", f"{commit}^{{tree}}")
-
     def _contains(self, commit: str, ancestor: str) -> bool:
-        return commit == ancestor or self.attempt("merge-base", "--is-ancestor", ancestor, commit)[0]
-
-    def related(self, one: str, other: str) -> bool:
-        return self.attempt("merge-base", one, other)[0]
+        return commit == ancestor or self.confirms("merge-base", "--is-ancestor", ancestor, commit)
 
     def between(self, commit: str, *without: str, merges: bool = True) -> list[str]:
         """What `commit` has that none of `without` has, newest first."""
@@ -183,9 +135,9 @@ class Repository:
     def merge(self, ours: str, theirs: str) -> tuple[str, list[str]]:
         """The merged tree or, if there is none, the files in conflict."""
         flags = ("--write-tree", "--name-only", "--no-messages", "--allow-unrelated-histories", "-z")
-        clean, out = self.attempt("merge-tree", *flags, ours, theirs)
-        tree, *files = out.rstrip("\0").split("\0")
-        return (tree, []) if clean else ("", files)
+        result = self.run("merge-tree", *flags, ours, theirs, may_say_no=True)
+        tree, *files = os.fsdecode(result.out).rstrip("\0").split("\0")
+        return ("", files) if result.code else (tree, [])
 
     def commit(self, tree: str, parents: Sequence[str], message: str, *, sign: bool = False) -> str:
         """With `sign`, signed if the user's commits are and that needs no passphrase."""
@@ -193,7 +145,7 @@ class Repository:
         identity = dict(self._identity())
         text = message.replace("\0", "").strip() + "\n"
         if sign and self.config.get("commit.gpgsign", "").lower() in ("true", "yes", "on", "1"):
-            signed = self._stoppable(self._argv((*words, "-S")), SIGNING_TIMEOUT, text, identity)
+            signed = self._stoppable(self.runner.argv((*words, "-S")), SIGNING_TIMEOUT, text, identity)
             if signed.code == 0:
                 return signed.out.strip()
             why = one_line(signed.err).rstrip(".") or "it waited for a passphrase"
@@ -204,8 +156,9 @@ class Repository:
         """Settings come before variables, since those of a hook name the author of some other commit."""
         for who in ("author", "committer"):
             for part, nobody in _NOBODY.items():
-                name, setting = f"GIT_{who}_{part}".upper(), self.config.get(f"{who}.{part}")
-                yield name, setting or self.config.get(f"user.{part}") or self._environ.get(name) or nobody
+                name = f"GIT_{who}_{part}".upper()
+                setting = self.config.get(f"{who}.{part}") or self.config.get(f"user.{part}")
+                yield name, setting or self._context.run.environ.get(name) or nobody
 
     def checked_out(self, branch: str) -> bool:
         """In any worktree, or set aside there by a rebase or a bisect, which will come back to it."""
@@ -222,7 +175,3 @@ class _Failed(LoopcronError):
 
 def first_line(file: Path) -> str:
     return os.fsdecode(file.read_bytes()).partition("\n")[0].strip()
-
-
-def _verb(words: Sequence[str]) -> str:
-    return next(word for word in words if not word.startswith("-"))

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 from loopcron.errors import TRY_LATER, Blocked, Deferred
 from loopcron.extensions.git.branch import Branch
-from loopcron.extensions.git.worktree import Worktree, without
-from loopcron.loop import Check, LoopConfig, shown
+from loopcron.extensions.git.worktree import without
+from loopcron.loop import Check, shown
 from loopcron.runtime.context import RoundContext
-from loopcron.sandbox.visible import under
+from loopcron.util.paths import under
 from loopcron.util.text import one_line, some
 from loopcron.util.times import duration
 from loopcron.workspace import guard, scripts
@@ -21,18 +21,19 @@ def key(commands: Sequence[Check], tree: str) -> str:
     return hashlib.sha256(ascii((commands, tree)).encode()).hexdigest()[:16]
 
 
-def run(branch: Branch, worktree: Worktree, context: RoundContext, start: str) -> dict[str, str]:
+def run(branch: Branch, start: str) -> dict[str, str]:
     """Returns how the worktree then differs from `start`."""
-    loop, commands = context.loop, branch.settings.setup
-    if not commands:
-        return worktree.changes(start)
-    bar = under((*guard.own_files(loop), *guard.protected(loop.workspace, loop.protect)))
-    before = worktree.changes(start)
-    _run(commands, context)
-    after = worktree.changes(start)
-    touched = [name for name in without(after, before) if bar(worktree.path / name)]
-    if moved := [name for name in touched if name not in before and branch.git.holds(start, name)]:
-        raise Blocked(f"`git.setup` changed {some(moved)}, which the gate depends on. Make it leave them alone.")
+    context = branch.inside()
+    before = branch.worktree.changes(start)
+    if not branch.settings.setup:
+        return before
+    loop = context.loop
+    protected = under((*guard.own_files(loop), *guard.protected(loop.workspace, loop.protect)))
+    _run(branch.settings.setup, context)
+    after = branch.worktree.changes(start)
+    touched = [name for name in without(after, before) if protected(branch.worktree.path / name)]
+    if changed := [name for name in touched if name not in before and branch.git.holds(start, name)]:
+        raise Blocked(f"`git.setup` changed {some(changed)}, which the gate depends on. Make it leave them alone.")
     return after
 
 
@@ -40,7 +41,8 @@ def _run(commands: Sequence[Check], context: RoundContext) -> None:
     """Installing runs code from the branch, which a model wrote, so it is confined as the checks are."""
     as_user = all(stage.worker.as_user for stage in context.loop.stages)
     for command in commands:
-        line, timeout = shown(command.run), command.timeout or TIMEOUT
+        line = shown(command.run)
+        timeout = command.timeout or TIMEOUT
         sandboxed = not as_user if command.sandbox is None else command.sandbox
         box = context.box("auto") if sandboxed else context.box("bypass", as_user=as_user)
         if box is None:
@@ -59,12 +61,11 @@ def _run(commands: Sequence[Check], context: RoundContext) -> None:
             raise Blocked(f"The setup command `{line}` {how}, so no work was bought. {said}".strip())
 
 
-def require_scripts(loop: LoopConfig, worktree: Worktree, branch: Branch) -> None:
+def require_scripts(branch: Branch) -> None:
     """A script that only the user's checkout has would be taken for one that the worker is to write."""
-    missing = [path for path in scripts.named_by(loop) if path.exists() and not worktree.copy_of(path).exists()]
-    if missing := [path for path in missing if worktree.copy_of(path) in scripts.named_by(worktree.take(loop))]:
+    copy_of = branch.worktree.copy_of
+    missing = [path for path in scripts.named_by(branch.loop) if path.exists() and not copy_of(path).exists()]
+    if missing := [path for path in missing if copy_of(path) in scripts.named_by(branch.worktree.take(branch.loop))]:
         base = branch.record.base + (" and push it" if branch.settings.push else "")
-        raise Blocked(
-            f"The loop runs {some(map(str, missing))}, which its worktree lacks. Commit it to {base}, or have "
-            "`git.setup` make it."
-        )
+        fix = f"Commit it to {base}, or have `git.setup` make it."
+        raise Blocked(f"The loop runs {some(map(str, missing))}, which its worktree lacks. {fix}")

@@ -38,7 +38,8 @@ class GitCopy(NamedTuple):
 
     def link(self) -> None:
         """Make its .git file what it should be."""
-        link, text = self.path / ".git", os.fsencode(f"gitdir: {self.private.as_posix()}\n")
+        link = self.path / ".git"
+        text = os.fsencode(f"gitdir: {self.private.as_posix()}\n")
         if link.is_dir() and not link.is_symlink():
             remove_tree(link)
         if link.is_symlink() or not link.is_file() or link.read_bytes() != text:
@@ -69,13 +70,14 @@ class GitCopy(NamedTuple):
 
     def _fetch(self, commit: str) -> None:
         """From the user's submodule or, if that is behind, from its remote."""
-        git, source = self.repository, str(self.original)
+        git = self.repository
+        source = str(self.original)
         hashing = git("rev-parse", "--show-object-format", cwd=self.original)
         git("init", "--quiet", "--bare", "--template=", f"--object-format={hashing}", str(self.private))
         self.git("config", "core.bare", "false")
         self.link()
         fix = f"Fetch commit {commit[:10]} in the submodule {self.original} yourself."
-        if not git.attempt("cat-file", "-e", commit, cwd=self.original)[0]:
+        if not git.confirms("cat-file", "-e", commit, cwd=self.original):
             if not git.settings.remote:
                 raise Blocked(f"The loop's branch needs a newer submodule, and `git.remote` is false. {fix}")
             source = git("ls-remote", "--get-url", cwd=self.original)

@@ -2,18 +2,18 @@
 
 import hashlib
 import os
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
 from loopcron.errors import Blocked
-from loopcron.extensions.git import variables
 from loopcron.extensions.git.repository import Repository, first_line
 from loopcron.extensions.git.submodules import GitCopy
 from loopcron.loop import LoopConfig
-from loopcron.runtime.context import RoundContext, RunContext
 from loopcron.sandbox.box import remove_tree
-from loopcron.state.home import StateDir, private
+from loopcron.state.home import private
+from loopcron.util.paths import is_real
 from loopcron.workspace import scripts, walk
 
 
@@ -25,19 +25,15 @@ class Worktree:
 
     def _find(self) -> Path | None:
         """Git's folder for it, found from the repository's side: a worker can rewrite the worktree's .git file."""
-        pointers = self._repository.common.glob("worktrees/*/gitdir")
-        ours = str(self.path / ".git")
-        return next(
-            (file.parent for file in pointers if os.path.normpath(file.parent / first_line(file)) == ours), None
-        )
+        for pointer in self._repository.common.glob("worktrees/*/gitdir"):
+            if os.path.normpath(pointer.parent / first_line(pointer)) == str(self.path / ".git"):
+                return pointer.parent
+        return None
 
     @property
     def _copy(self) -> GitCopy:
         assert self._private
         return GitCopy(self._repository, self._repository.top, self.path, self._private)
-
-    def _git(self, *words: str, stdin: str = "") -> str:
-        return self._copy.git(*words, stdin=stdin)
 
     @property
     def exists(self) -> bool:
@@ -64,12 +60,11 @@ class Worktree:
 
     def point_at(self, commit: str) -> None:
         """Take back whatever a worker staged, committed or did to the .git file. Its files stay as they are."""
-        assert self._private
         self._copy.link()
-        if first_line(self._private / "HEAD") != commit:
-            (self._private / "HEAD.lock").unlink(missing_ok=True)
-            self._git("update-ref", "--no-deref", "HEAD", commit)
-        self._git("read-tree", "--reset", commit)
+        if first_line(self._copy.private / "HEAD") != commit:
+            (self._copy.private / "HEAD.lock").unlink(missing_ok=True)
+            self._copy.git("update-ref", "--no-deref", "HEAD", commit)
+        self._copy.git("read-tree", "--reset", commit)
 
     def changes(self, commit: str) -> dict[str, str]:
         """A hash of each file that differs from `commit`, ignored files, installed packages and caches aside.
@@ -82,16 +77,16 @@ class Worktree:
         def generated(folder: Path) -> set[str]:
             return {entry.name for entry in walk.listing(folder) if walk.generated(entry)}
 
-        found = {}
-        for line in self._git("ls-files", "-z", "-t", "--modified", "--others", "--exclude-standard").split("\0")[:-1]:
-            parts = (name := line[2:].rstrip("/")).split("/")
+        names = []
+        listed = self._copy.git("ls-files", "-z", "-t", "--modified", "--others", "--exclude-standard")
+        for line in listed.split("\0")[:-1]:
+            status, name = line.rstrip("/").split(" ", 1)
+            parts = name.split("/")
             steps = (part in generated(self.path.joinpath(*parts[:at])) for at, part in enumerate(parts))
-            if line[0] != "?" or not any(steps):
-                found[name] = self._hash(name)
-        for path in self._copy.edited_in_submodules():
-            name = path.relative_to(self.path).as_posix()
-            found[name] = self._hash(name)
-        return found
+            if status != "?" or not any(steps):
+                names.append(name)
+        names += (path.relative_to(self.path).as_posix() for path in self._copy.edited_in_submodules())
+        return {name: self._hash(name) for name in names}
 
     def in_submodules(self, names: Iterable[str]) -> set[str]:
         folders = {copy.path for copy, _ in self._copy.submodules()}
@@ -110,33 +105,36 @@ class Worktree:
     def file(self, name: str) -> Path | None:
         """None if it is not there, or is only reached through a link."""
         path = self.path / name
-        return path if os.path.lexists(path) and os.path.realpath(path.parent) == str(path.parent) else None
+        return path if os.path.lexists(path) and is_real(path.parent) else None
 
-    def filtered(self, names: Iterable[str]) -> list[str]:
+    def filtered(self, names: Iterable[str]) -> set[str]:
         """Those that the user's git would pass through a program, such as git-lfs or git-crypt, to store them."""
-        if not (filters := self._repository.filters):
-            return []
-        words = self._git("check-attr", "-z", "--stdin", "filter", stdin=_listed(names)).split("\0")
-        return [name for name, value in zip(words[::3], words[2::3], strict=False) if value in filters]
+        settings = (re.fullmatch(r"filter\.(.+)\.(?:clean|process)", key) for key in self._repository.config)
+        if not (filters := {setting[1] for setting in settings if setting}):
+            return set()
+        words = self._copy.git("check-attr", "-z", "--stdin", "filter", stdin=_listed(names)).split("\0")
+        return {name for name, value in zip(words[::3], words[2::3], strict=False) if value in filters}
 
     def tree(self, commit: str, names: Sequence[str]) -> str:
         """The tree of `commit`, with these files as they now are."""
-        self._git("read-tree", "--reset", commit)
+        self._copy.git("read-tree", "--reset", commit)
         ours = set(names) - self.in_submodules(names)
-        there = {name for name in ours if (path := self.file(name)) and (path.is_symlink() or path.is_file())}
+        there = {name for name in ours if self.has_content(name)}
         for flag, listed in (("--force-remove", ours - there), ("--add", there)):
             if listed:
-                self._git("update-index", flag, "--replace", "-z", "--stdin", stdin=_listed(sorted(listed)))
-        return self._git("write-tree")
+                self._copy.git("update-index", flag, "--replace", "-z", "--stdin", stdin=_listed(sorted(listed)))
+        return self._copy.git("write-tree")
+
+    def has_content(self, name: str) -> bool:
+        """Whether it is a file or a link, which are all that git stores."""
+        path = self.file(name)
+        return path is not None and (path.is_symlink() or path.is_file())
 
     def copy_of(self, path: Path) -> Path:
         """The worktree's own version of a path in the user's checkout. Any other path stands for itself."""
-        top, path = self._repository.top, Path(os.path.normpath(path))
+        top = self._repository.top
+        path = Path(os.path.normpath(path))
         return self.path / path.relative_to(top) if path.is_relative_to(top) else path
-
-    def context(self, run: RunContext, loop: LoopConfig) -> RoundContext:
-        """For the loop's commands in this worktree, which get no token of git's."""
-        return run._replace(environ=variables.for_loop(run.environ, loop)).context_for(self.take(loop))
 
     def take(self, loop: LoopConfig) -> LoopConfig:
         """The same loop, working here. Its files are still read from the user's checkout; their copies are guarded."""
@@ -155,11 +153,6 @@ class Worktree:
             writable=tuple(copy for copy in inside.writable if copy in granted),
             granted=(*loop.granted, *map(self.copy_of, loop.granted)),
         )
-
-
-def parent_for(folder: StateDir) -> Path:
-    """Not in the loop's folder, which no sandbox may show any part of."""
-    return folder.home / "worktrees" / folder.id
 
 
 def without(changes: Mapping[str, str], incidental: Mapping[str, str]) -> list[str]:

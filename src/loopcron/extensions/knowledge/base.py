@@ -11,9 +11,9 @@ from loopcron.errors import Deferred
 from loopcron.extensions.knowledge import front_matter, similarity
 from loopcron.state import files, lock
 from loopcron.util import markdown
+from loopcron.util.log import ignoring
 from loopcron.workspace import walk
 
-KINDS = ("signals", "notes")
 LARGEST_RECORD = 20_000_000
 _OWN = ".loopcron"
 _PATIENCE = 60.0
@@ -29,7 +29,8 @@ def read(path: Path) -> str | None:
 
 class Record:
     def __init__(self, path: Path, text: str) -> None:
-        self.path, self.text = path, text
+        self.path = path
+        self.text = text
 
     @cached_property
     def title(self) -> str:
@@ -72,12 +73,13 @@ def pages(folder: Path) -> Iterator[Path]:
 
 def records(base: Path, kind: str) -> tuple[list[Record], list[Path]]:
     """And the files that cannot be read as one. The README of a kind's folder is its schema."""
-    found, unread = [], []
+    found = []
+    unread = []
     for path in pages(base / kind):
         if path.parent == base / kind and path.name.lower() == "readme.md":
             continue
         text = None
-        with contextlib.suppress(OSError):
+        with ignoring(OSError):
             text = read(path) if path.stat().st_size <= LARGEST_RECORD else None
         if text is None or "\0" in text:
             unread.append(path)

@@ -37,9 +37,8 @@ def value(text: str, key: str) -> str:
 
 
 def written(fields: Mapping[str, object]) -> str:
-    return (
-        f"---\n{yaml.safe_dump(fields, sort_keys=False, allow_unicode=True, default_flow_style=None, width=999)}---\n"
-    )
+    text = yaml.safe_dump(fields, sort_keys=False, allow_unicode=True, default_flow_style=None, width=999)
+    return f"---\n{text}---\n"
 
 
 def _with_key(text: str, line: str) -> str:
@@ -65,13 +64,15 @@ def with_item(text: str, key: str, item: str) -> str:
     word = item if re.fullmatch(r"[^\W\d][\w.-]*", item) and yaml.safe_load(item) == item else json.dumps(item)
     if not (found := _find(text, key)):
         return _with_key(text, f"{key}: [{word}]")
-    had, old = values(text, key), found[1]
+    had = values(text, key)
+    old = found[1]
+    addition = f", {word}" if had else word
     if flow := re.match(r"(\s*\[.*?)[\s,]*\]", old, re.S):
-        new = flow[1] + ", " * bool(had) + word + old[flow.end(1) :]
+        new = flow[1] + addition + old[flow.end(1) :]
     elif block := re.search(r"[\r\n]([ \t]*- +)", old):
         new = old + markdown.line_end(text) + block[1] + word
     else:
         only, comment = re.split(r"(?=\s#|$)", old, maxsplit=1)
-        new = f" [{only.strip()}{', ' * bool(had)}{word}]{comment}"
+        new = f" [{only.strip()}{addition}]{comment}"
     edited = text[: found.start(1)] + new + text[found.end(1) :]
     return edited if values(edited, key) == [*had, item] else text

@@ -1,10 +1,11 @@
-"""What a run still owes the base. It is on disk before each round, so the next run can finish for one that crashed."""
+"""What a run has yet to write to the base. It is saved before each round, so that a crash loses none of it."""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from loopcron.extensions import JOURNAL
 from loopcron.state import files
-from loopcron.state.home import JOURNAL, StateDir
+from loopcron.state.home import StateDir
 
 
 class Memo(NamedTuple):

@@ -8,8 +8,8 @@ _FILLERS = (
     "a again am an and are as at be been being by did do does for from get gets getting got had has have in is it its "
     "keep keeps kept of once quite really repeatedly s so still that the their there this to too very was were with"
 )
-_DENIALS = "not no never non none t cannot without longer"
-_FILLER, _DENIAL = frozenset(_FILLERS.split()), frozenset(_DENIALS.split())
+_FILLER = frozenset(_FILLERS.split())
+_DENIAL = {"not", "no", "never", "non", "none", "t", "cannot", "without", "longer"}
 
 Words = frozenset[str]
 
@@ -17,8 +17,9 @@ Words = frozenset[str]
 def words(text: str) -> Words:
     """Without letter case, order, punctuation, English fillers and English endings."""
     found = markdown.words(text, ending=r"(?:\.\d+)*[+#]*")  # 3.11, C++
-    # A last "A" is a name, as in "Server A".
-    kept = [word for word in found if word not in _FILLER] + re.findall(r"(?<=\w )A\b", text) * (not text.isupper())
+    kept = [word for word in found if word not in _FILLER]
+    if not text.isupper():  # a last "A" is a name, as in "Server A"
+        kept += re.findall(r"(?<=\w )A\b", text)
     return frozenset(map(_stem, kept or found or markdown.folded(text).split()))
 
 
