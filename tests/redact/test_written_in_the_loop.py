@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import re
 import subprocess
 import sys
 import time
@@ -19,7 +18,17 @@ FORMS = (  # {} is the secret part
     *("github_pat_{}", "glpat-{}", "xoxb-{}", "npm_{}", "pypi-AgE{}", "eyJ0123456789.eyJ0123456789.{}"),
     *("AKIA{:.16}", "ASIA{:.16}", "-----BEGIN RSA PRIVATE KEY----- {} -----END RSA PRIVATE KEY-----"),
     *("db://me:{:.12}@db", "db://me:{:.5}@db", "Bearer {}", "Basic {}"),
-    *("hooks.slack.com/services/{}", "discord.com/api/webhooks/{}", "tgram://{}"),
+    *("hooks.slack.com/services/{}", "discord.com/api/webhooks/{}", "discordapp.com/api/webhooks/{}"),
+    *(
+        "tgram://{}",
+        "slack://{}",
+        "discord://{}",
+        "pover://{}",
+        "pbul://{}",
+        "msteams://{}",
+        "sk_test_{}",
+        "rk_live_{}",
+    ),
     *("api_key = {:.12}", "password: {:.8}", "--token {}", "the secret is {}."),
 )
 VALUES = {form: f"Z7Q{hashlib.sha256(form.encode()).hexdigest().upper()[:29]}" for form in FORMS}
@@ -95,7 +104,7 @@ def web():
 
 def test_these_tests_have_every_shape_that_lint_knows():
     assert [form for form, text in WRITTEN.items() if not shapes.secret_in(text)] == []
-    assert [shape for _, _, shape in shapes._SHAPES if not re.search(shape, ALL)] == []
+    assert [start for _, starts, _ in shapes._SHAPES for start in starts if start not in ALL] == []
 
 
 @pytest.mark.parametrize("place", PLACES)

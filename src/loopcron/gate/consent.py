@@ -25,7 +25,7 @@ class Grant(NamedTuple):
     """It was given in the loop file, and holds only while it stands there."""
 
     def covers(self, needed: "Grant") -> bool:
-        """Consent is given on certain terms, such as which files are hidden, and lapses with them."""
+        """Consent is given on certain terms, such as which files are hidden, and ends if they change."""
         withdrawn = self.written and not needed.written
         return self.sends == needed.sends and set(self.redactions) <= set(needed.redactions) and not withdrawn
 

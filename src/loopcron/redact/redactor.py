@@ -59,7 +59,6 @@ class Redactor:
         self._values_only = values_only
         self._labels: dict[str, list[str]] = {}
         """For each secret, every source that holds it. Its marker names the first."""
-        self._markers: set[str] = set()
         self._by_start: dict[str, list[str]] = {}
         self._within_words: set[str] = set()
         """Short secrets that count even as a part of a longer word."""
@@ -78,7 +77,8 @@ class Redactor:
 
     def markers_in(self, text: str) -> list[str]:
         """Those that stand for a known secret."""
-        return sorted(marker for marker in self._markers if marker in text) if MARK in text else []
+        markers = {f"{MARK}{labels[0]}]" for labels in self._labels.values()} if MARK in text else ()
+        return sorted(marker for marker in markers if marker in text)
 
     def sources_in(self, text: str) -> list[str]:
         """The label of every source whose secret is in `text`."""
@@ -243,7 +243,6 @@ class Redactor:
     def _store(self, label: str, value: str, *, within_words: bool = False) -> None:
         labels = self._labels.setdefault(value, [])
         if not labels:
-            self._markers.add(f"{MARK}{label}]")
             self._by_start.setdefault(value[:_SHORTEST], []).append(value)
         if label not in labels:
             labels.append(label)

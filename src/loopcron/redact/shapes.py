@@ -17,29 +17,27 @@ _ABOUT_A_SECRET = (
     *("domain", "host", "port", "region", "issuer"),
 )
 """Endings of names such as TOKEN_FILE, whose value is no secret itself."""
-_SHAPES = (  # the kind, texts of which any match holds one, and the pattern
-    ("an API key", ("sk-",), r"\bsk-(?=[\w-]{0,60}\d)[\w-]{20,}"),
-    (
-        "an API key",
-        ("k_live_", "k_test_", "AIza", "hf_"),
-        r"\b(?:[sr]k_(?:live|test)_\w{16,}|AIza[\w-]{35}|hf_[A-Za-z0-9]{30,})",
-    ),
-    (
-        "an access token",
-        ("ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_", "glpat-", "xox", "npm_", "pypi-AgE", ".eyJ"),
-        r"\b(?:gh[pousr]_[A-Za-z0-9]{20,}|github_pat_\w{20,}|glpat-[\w-]{20,}|xox[abeprs]-[\w-]{10,}"
-        r"|npm_[A-Za-z0-9]{30,}|pypi-AgE[\w-]{30,}|eyJ[\w-]{10,300}\.eyJ[\w-]{10,}\.[\w-]+)",
-    ),
-    ("an AWS key", ("AKIA", "ASIA"), r"\b(?:AKIA|ASIA)[A-Z0-9]{16}\b"),
-    ("a private key", ("PRIVATE KEY",), r"(?s)-----BEGIN [A-Z ]{0,20}PRIVATE KEY.*?(?:-----END [A-Z ]*-----|\Z)"),
-    ("a token in a header", ("Bearer ", "Basic "), r"\b(?:Bearer|Basic) ((?=[\w.~+/=-]{0,200}\d)[\w.~+/=-]{12,})"),
-    (
-        "a token in an address",
-        ("slack", "discord", "tgram://", "pover://", "pbul://", "msteams://"),
-        r"(?:hooks\.slack\.com/services/|discord(?:app)?\.com/api/webhooks/"
-        r"|\b(?:slack|discord|tgram|pover|pbul|msteams)://)([\w/:@-]{20,})",
-    ),
+_PATH = r"([\w/:@-]{20,})"
+_SHAPES = (  # the kind, the texts that one may start with, and a pattern for the rest
+    ("an API key", ("sk-",), r"(?=[\w-]{0,60}\d)[\w-]{20,}"),
+    ("an API key", ("sk_live_", "sk_test_", "rk_live_", "rk_test_"), r"\w{16,}"),
+    ("an API key", ("AIza",), r"[\w-]{35}"),
+    ("an API key", ("hf_",), r"[A-Za-z0-9]{30,}"),
+    ("an access token", ("ghp_", "gho_", "ghu_", "ghs_", "ghr_"), r"[A-Za-z0-9]{20,}"),
+    ("an access token", ("github_pat_",), r"\w{20,}"),
+    ("an access token", ("glpat-",), r"[\w-]{20,}"),
+    ("an access token", ("xox",), r"[abeprs]-[\w-]{10,}"),
+    ("an access token", ("npm_",), r"[A-Za-z0-9]{30,}"),
+    ("an access token", ("pypi-AgE",), r"[\w-]{30,}"),
+    ("an access token", ("eyJ",), r"[\w-]{10,300}\.eyJ[\w-]{10,}\.[\w-]+"),
+    ("an AWS key", ("AKIA", "ASIA"), r"[A-Z0-9]{16}\b"),
+    ("a private key", ("-----BEGIN ",), r"[A-Z ]{0,20}PRIVATE KEY(?s:.*?)(?:-----END [A-Z ]*-----|\Z)"),
+    ("a token in a header", ("Bearer ", "Basic "), r"((?=[\w.~+/=-]{0,200}\d)[\w.~+/=-]{12,})"),
+    ("a token in an address", ("hooks.slack.com/services/", "slack://", "msteams://"), _PATH),
+    ("a token in an address", ("discord.com/api/webhooks/", "discordapp.com/api/webhooks/", "discord://"), _PATH),
+    ("a token in an address", ("tgram://", "pover://", "pbul://"), _PATH),
 )
+_NOT_MID_WORD = r"(?<!\w(?=\w))"
 _URL_LOGIN = r"://([^/\s:@]*:)?([^/\s@]+)@"
 _NAMED = r"""(?<![\w-])([\w-]{2,60})\\?["']?( ?[=:] *| is | +)\\?["']?(?=([\w.~+/=!@#%^&*-]{8,1000}))"""
 _STAND_IN = r"(?i)x{4}|your[_-]|^[<{\[]|^(?:pass(?:word)?|secret|token|changeme)$"
@@ -69,9 +67,10 @@ def leaks(text: str) -> Iterator[Leak]:
     """What is secret wherever it is written. A placeholder is not."""
     found = [
         Leak(match.start(), what, match[match.lastindex or 0])
-        for what, signs, shape in _SHAPES
-        if any(sign in text for sign in signs)
-        for match in re.finditer(shape, text)
+        for what, starts, rest in _SHAPES
+        for start in starts
+        if start in text
+        for match in re.finditer(_NOT_MID_WORD + re.escape(start) + rest, text)
     ]
     found += [leak for leak in url_passwords(text) if len(leak.value) >= _SHORTEST_PASSWORD]
     found += named_values(text)

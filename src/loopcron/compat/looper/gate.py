@@ -5,7 +5,7 @@ from typing import Literal
 from loopcron.compat.looper import prompts
 from loopcron.compat.looper.answers import Answers
 from loopcron.compat.looper.journal import LooperJournal
-from loopcron.compat.looper.programs import Programs, require_installed
+from loopcron.compat.looper.programs import Programs
 from loopcron.compat.looper.spec import Member, Position
 from loopcron.events import Reviewed, Verdict
 from loopcron.gate import REASON_SIZE, REVIEWS_SIZE, Decision, failure_signature
@@ -27,7 +27,6 @@ class LooperGate:
 
     def decide(self, artifact: str) -> Decision:
         context, gate = self._context, self._at.gate
-        require_installed(context, gate)
         outputs = []
         for id, check in gate.checks.items():
             checked = self._programs.check(context, id, check)

@@ -14,6 +14,7 @@ from loopcron.events import Notice
 from loopcron.runtime.context import RoundContext
 from loopcron.state import files
 from loopcron.state.snapshot import Snapshot
+from loopcron.util.log import debug
 from loopcron.util.text import encodable
 from loopcron.util.times import iso
 
@@ -55,6 +56,7 @@ class LooperJournal:
             start_new_session=True,
             creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
         )
+        debug("started the crash marker, process %s", crash_marker.pid)
         with crash_marker:
             self.update(pid=os.getpid())
             yield

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from loopcron.compat.looper.journal import LooperJournal
 from loopcron.compat.looper.prompts import quoted
-from loopcron.compat.looper.spec import Member, SpecGate, SpecSource
+from loopcron.compat.looper.spec import Member, Spec, SpecSource
 from loopcron.errors import Blocked, LoopcronError, OutOfBudget
 from loopcron.events import Checked, Notice
 from loopcron.gate import checks, consent
@@ -62,13 +62,11 @@ class Programs:
         result = self._run(context, role.command, member.timeout, prompt)
         who = consent.member(role)
         if result.code is None:
-            raise LoopcronError(
-                f"{who} gave no answer in {duration(member.timeout)}.", "Raise its timeout_sec.", "agent"
-            )
+            why = f"{who} gave no answer in {duration(member.timeout)}."
+            raise LoopcronError(why, "Raise its timeout_sec.", "agent")
         if result.code:
-            result.fail(
-                who, self.redact(context, result.err.strip() or result.out.strip(), f"the error of {role.name}", 600)
-            )
+            said = result.err.strip() or result.out.strip()
+            result.fail(who, self.redact(context, said, f"the error of {role.name}", 600))
         return result.out.strip()
 
     def check(self, context: RoundContext, id: str, check: Check) -> Checked:
@@ -197,9 +195,9 @@ class Programs:
         return Finished(result.code, out.decode(errors="replace").replace("\r\n", "\n"), result.err, timeout)
 
 
-def require_installed(context: RoundContext, gate: SpecGate) -> None:
+def require_installed(context: RoundContext, spec: Spec) -> None:
     """No work fixes a program that is not installed. One that is named by a path may be the host's to write."""
-    for id, check in gate.checks.items():
+    for id, check in (spec.plan.checks | spec.delivery.checks).items():
         program = check.run[0]
         if not os.path.dirname(program) and not shutil.which(program, path=context.run.environ.get("PATH")):
             raise Blocked(f"The criterion {id} cannot run: {program} is not installed.", "Install it, or correct that.")

@@ -96,37 +96,17 @@ class Spec(NamedTuple):
 
 
 class Position(NamedTuple):
-    """With `max_revisions` R, each artifact has R + 1 rounds: the first drafts it and the others revise it."""
+    """Which artifact a round is about."""
 
     spec: Spec
     gate: SpecGate
     round: int
     """Within the stage. 0 before its first."""
-
-    @property
-    def planning(self) -> bool:
-        return self.gate is self.spec.plan
-
-    @property
-    def iteration(self) -> int:
-        return max(self.round - 1, 0) // (self.gate.revisions + 1) + 1
-
-    @property
-    def revision(self) -> int:
-        return max(self.round - 1, 0) % (self.gate.revisions + 1)
-
-    @property
-    def progress(self) -> dict[str, int]:
-        """For the state file."""
-        return {"iteration": 0 if self.planning else self.iteration, "revision": self.revision}
-
-    @property
-    def name(self) -> str:
-        return self.gate.artifact(self.iteration)
-
-    @property
-    def path(self) -> Path:
-        return self.spec.workspace / self.name
+    iteration: int
+    """The delivery's number, or 0 for the plan."""
+    revision: int
+    name: str
+    path: Path
 
 
 def read_spec(top: Fields) -> Spec:

@@ -33,11 +33,16 @@ class LooperStrategy(RunStrategy):
     """The context sources, which are gathered before a run's first round."""
 
     def _position(self, context: RoundContext) -> Position:
+        """With `max_revisions` R, each artifact has R + 1 rounds: the first drafts it and the others revise it."""
         assert context.loop.strategy
         spec: Spec = context.loop.strategy.value.spec
         attempt = self.state.attempt
-        last = attempt.stage + 1 == len(context.loop.stages)
-        return Position(spec, spec.delivery if last else spec.plan, attempt.rounds - attempt.stage_began)
+        gate = spec.delivery if attempt.stage + 1 == len(context.loop.stages) else spec.plan
+        round = attempt.rounds - attempt.stage_began
+        earlier, revision = divmod(max(round - 1, 0), gate.revisions + 1)
+        iteration = earlier + 1 if gate is spec.delivery else 0
+        name = gate.artifact(iteration)
+        return Position(spec, gate, round, iteration, revision, name, spec.workspace / name)
 
     def around(self, context: RoundContext, rounds: Callable[[], Ending]) -> Ending:
         self._records = context.loop.records
@@ -93,11 +98,10 @@ class LooperStrategy(RunStrategy):
             raise Yielded("plan.md has changed since it passed.", "The next run takes it back to its gate.")
         if stage.name == CHECKPOINT:
             return self._checkpoint(context, at)
-        self._journal.update(gate=at.gate.name, **at.progress)
+        self._journal.update(gate=at.gate.name, iteration=at.iteration, revision=at.revision)
         artifact = self._text(context, at.path) if at.round else None
         if artifact is None:
-            require_installed(context, at.spec.plan)
-            require_installed(context, at.spec.delivery)
+            require_installed(context, at.spec)
             decision = _not_yet(f"{at.name} has yet to be put before {at.gate.name}.")
         else:
             decision = self._gate(context, at, artifact)
@@ -125,7 +129,7 @@ class LooperStrategy(RunStrategy):
             return _not_yet(f"Nothing failed. {at.name} is revised for review pass {number} of {gate.revisions}.")
         if verdict.ok:
             journal.log("gate_passed", gate=gate.name, artifact=at.name)
-            if at.planning:  # as the gate left it, since a check may have formatted it
+            if gate is at.spec.plan:  # as the gate left it, since a check may have formatted it
                 journal.update(plan=evidence.digest(self._text(context, at.path)))
         else:
             journal.log("gate_blocked", gate=gate.name, review=review, failures=verdict.reason)
@@ -158,7 +162,7 @@ class LooperStrategy(RunStrategy):
             self._answers.note_failure(at.round, "")
         if not capped:
             return None
-        if at.planning:
+        if at.gate is at.spec.plan:
             journal.update(failure="plan_gate_max_revisions_reached")
             why = f"plan.md does not pass after {count(at.gate.revisions, 'revision')}."
             return cursor.limit_reached("rounds", "revisions", why, "Raise gates.plan_gate.max_revisions")
@@ -172,12 +176,12 @@ class LooperStrategy(RunStrategy):
         gate = at.gate
         if at.iteration > 1 and not at.revision:
             journal.log("stop", artifact=gate.artifact(at.iteration - 1), failure=f"{gate.name}_max_revisions_reached")
-        journal.update(**at.progress)
+        journal.update(iteration=at.iteration, revision=at.revision)
         sources = self._gathered(context, at.spec)
         artifact = self._text(context, at.path)
         if artifact is not None and not at.revision:
             return Handoff(f"{at.name} was there already, and goes to the gate as it is.")
-        plan = None if at.planning else self._text(context, at.spec.workspace / "plan.md")
+        plan = None if gate is at.spec.plan else self._text(context, at.spec.workspace / "plan.md")
         prompt = prompts.for_host(at, sources, plan or "", artifact, self._review)
         phase = gate.stage if artifact is None else "revise"
         journal.log("host_start", phase=phase, target=at.name)
