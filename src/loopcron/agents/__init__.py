@@ -54,6 +54,7 @@ class AgentDriver(Protocol):
 
     def ready(self) -> None:
         """Raise if it lacks a key, a price or a program. Costs nothing."""
+        return
 
     def work(self, prompt: str) -> Handoff: ...
 
@@ -61,6 +62,7 @@ class AgentDriver(Protocol):
 
     def judging_cost(self) -> float:
         """Dollars to keep back, so that it can judge a round."""
+        return 0.0
 
 
 def load(where: str) -> Any:

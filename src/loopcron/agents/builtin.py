@@ -1,7 +1,7 @@
 """The built-in agent: a model, its tools, and the loop between them."""
 
 import time
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING
 
 from loopcron.agents import PROVIDERS, AgentStopped, Handoff, load, prompts
 from loopcron.agents.tool_agent import ToolAgent
@@ -19,7 +19,8 @@ if TYPE_CHECKING:  # a replayed verdict needs none of these
 class BuiltinAgent(ToolAgent):
     @property
     def _provider(self) -> "type[Provider]":
-        return cast("type[Provider]", load(PROVIDERS[self._role.agent]))
+        provider: type[Provider] = load(PROVIDERS[self._role.agent])
+        return provider
 
     def ready(self) -> None:
         self._provider.access(self._role, self._context.run.environ)

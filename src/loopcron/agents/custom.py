@@ -1,6 +1,6 @@
 """A Python object of the user's as worker or judge. It runs in this process, as the user."""
 
-from loopcron.agents import Handoff
+from loopcron.agents import AgentDriver, Handoff
 from loopcron.agents.verdict import verdict_from
 from loopcron.errors import LoopcronError
 from loopcron.events import Verdict
@@ -9,19 +9,13 @@ from loopcron.runtime.callbacks import call, round_of
 from loopcron.runtime.context import RoundContext
 
 
-class CustomAgent:
+class CustomAgent(AgentDriver):
     metered = False
 
     def __init__(self, role: Role, context: RoundContext) -> None:
         assert role.custom
         self._code = role.custom
         self._context = context
-
-    def ready(self) -> None:
-        pass
-
-    def judging_cost(self) -> float:
-        return 0.0
 
     def work(self, prompt: str) -> Handoff:
         return Handoff(str(self._call("work", prompt) or ""))

@@ -107,9 +107,8 @@ class ToolAgent(ABC):
         used = self._describe(tool, arguments)
         self._announce(used, replayable=True)
         result = self._toolbox.run(tool, arguments)
-        self._seen.append(
-            Observation(tool, json.dumps(arguments), evidence.digest(result), self._answered(used, result))
-        )
+        brief = self._answered(used, result)
+        self._seen.append(Observation(tool, json.dumps(arguments), evidence.digest(result), brief))
         self._log(tool, arguments, result)
         return result
 
@@ -119,6 +118,9 @@ class ToolAgent(ABC):
             subject = next((str(given[key]) for key in _SUBJECTS if given.get(key)), "")
         else:
             subject = json.dumps(given, ensure_ascii=False)
+        return self._used(tool, subject)
+
+    def _used(self, tool: str, subject: str) -> ToolUsed:
         return ToolUsed(self._toolbox.who, tool, one_line(self._context.redact(subject), _BRIEF))
 
     def _announce(self, used: ToolUsed, *, replayable: bool) -> None:

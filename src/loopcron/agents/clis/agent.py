@@ -5,20 +5,20 @@ from functools import cached_property
 
 from loopcron.agents import AgentStopped, Handoff, prompts
 from loopcron.agents.clis.account import Account, billing_variable, described
-from loopcron.agents.clis.cli import Browsed, Ended, Job
+from loopcron.agents.clis.cli import Ended, Job
 from loopcron.agents.clis.meter import CliMeter
 from loopcron.agents.clis.server import serving
 from loopcron.agents.clis.session import Session
+from loopcron.agents.providers import WebCall
 from loopcron.agents.tool_agent import ToolAgent
 from loopcron.agents.tools.toolbox import VERDICT, ToolResult
 from loopcron.agents.verdict import verdict_from
-from loopcron.events import Notice, ToolUsed, Verdict
+from loopcron.events import Notice, Verdict
 from loopcron.outcomes import Cutoff
 from loopcron.sandbox.box import remove_tree
 from loopcron.state import entries
 from loopcron.state.home import private
 from loopcron.util.log import debug
-from loopcron.util.text import one_line
 
 _SCHEMA = {**VERDICT.definition()["input_schema"], "additionalProperties": False}
 
@@ -57,7 +57,9 @@ class CliAgent(ToolAgent):
         tools = [tool for tool in self._toolbox.definitions if tool["name"] != VERDICT.name]
         prompt = context.redact(prompt)
         meter = CliMeter(who, self._role, context, self._budget, cli.prices())
-        meter.open(f"{system}{prompt}{json.dumps(tools)}", reserve_all=cli.reports_searches_late)
+        meter.open(
+            f"{system}{prompt}{json.dumps(tools)}", reserve_all=bool(self._role.web) and cli.reports_searches_late
+        )
         session = Session(cli, meter, self._toolbox.until, self._use, self._browsed)
         try:
             with serving(tools, session.inbox.put) as (url, token):
@@ -70,10 +72,9 @@ class CliAgent(ToolAgent):
             meter.close(session.total)
             remove_tree(folder)
 
-    def _browsed(self, call: Browsed) -> None:
-        subject = one_line(self._context.redact(call.subject), 300)
-        self._announce(ToolUsed(self._toolbox.who, call.tool, subject), replayable=False)
-        self._log(call.tool, call.subject, ToolResult("(not seen by loopcron)"))
+    def _browsed(self, call: WebCall) -> None:
+        self._announce(self._used(call.tool, str(call.arguments)), replayable=False)
+        self._log(call.tool, call.arguments, ToolResult("(not seen by loopcron)"))
 
     @cached_property
     def _account(self) -> Account:

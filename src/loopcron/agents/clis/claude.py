@@ -5,24 +5,12 @@ import sys
 from collections.abc import Iterator, Mapping
 
 from loopcron.agents import CONTEXT_FULL, REFUSED
-from loopcron.agents.clis.cli import (
-    SERVER,
-    Ask,
-    Browsed,
-    Cli,
-    Ended,
-    FailurePatterns,
-    Job,
-    Json,
-    Login,
-    Report,
-    Retrying,
-    Said,
-)
+from loopcron.agents.clis.cli import SERVER, Cli, Ended, FailurePatterns, Job, Login, Report, Retrying
 from loopcron.agents.meter import Prices
+from loopcron.agents.providers import Json, WebCall
 from loopcron.agents.providers.anthropic import Anthropic, usage_from
 from loopcron.errors import Blocked
-from loopcron.loop import JUDGE_MODEL, WORKER_MODEL, Role
+from loopcron.loop import JUDGE_MODEL, WORKER_MODEL
 from loopcron.outcomes import OUT_OF_BUDGET, Cutoff
 from loopcron.redact.redactor import MODEL_KEYS
 from loopcron.util.text import one_line, some
@@ -57,15 +45,16 @@ class Claude(Cli):
         no_model=r"model_not_found",
         transient=r"rate_limit|overloaded|server_error|status 40[89]",
     )
+    reports_searches_late = True
+    _usage: Mapping[str, object] = {}
+    _fault: str | None = None
+    _resets: float | None = None
 
-    def __init__(self, role: Role, env: Mapping[str, str], ask: Ask) -> None:
-        super().__init__(role, env, ask)
+    @property
+    def _web(self) -> list[str]:
         # WebFetch makes its requests from this machine, so it can reach whatever `network` can.
-        self._web = ["WebSearch", *(["WebFetch"] if role.network else [])] if role.web else []
-        self.reports_searches_late = bool(role.web)
-        self._usage: Json = {}
-        self._fault: str | None = None
-        self._resets: float | None = None
+        tools = ["WebSearch", "WebFetch"] if self.role.network else ["WebSearch"]
+        return tools if self.role.web else []
 
     @staticmethod
     def login_advice(kept: Mapping[str, str]) -> list[str]:
@@ -132,9 +121,9 @@ class Claude(Cli):
             case {"type": "assistant", "message": {"content": [*blocks]}}:
                 for block in blocks:
                     if block["type"] == "text":
-                        yield Said(block["text"])
+                        yield block["text"]
                     elif block["type"] == "tool_use" and block["name"] in self._web:
-                        yield Browsed(block["name"], str(block["input"].get("query") or block["input"].get("url")))
+                        yield WebCall(block["name"], str(block["input"].get("query") or block["input"].get("url")))
             case {"type": "rate_limit_event", "rate_limit_info": info}:
                 self._resets = info.get("resetsAt") if info.get("status") == "rejected" else None
             case {"type": "result"}:

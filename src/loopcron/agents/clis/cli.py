@@ -5,16 +5,16 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import ClassVar, Literal, NamedTuple
 
 from loopcron.agents.meter import Prices, TokenUsage
+from loopcron.agents.providers import Json, WebCall
 from loopcron.errors import Blocked, Deferred, LoopcronError
 from loopcron.loop import Limits, Role
 from loopcron.outcomes import Cutoff
 from loopcron.sandbox.process import ProcessResult
 from loopcron.util.text import one_line
 
-Json = dict[str, Any]
 Login = Literal["subscription", "stored-key"]
 Ask = Callable[..., ProcessResult]
 """Runs the CLI with these arguments, for an answer that costs nothing."""
@@ -50,17 +50,6 @@ class Job(NamedTuple):
     limits: Limits
 
 
-class Said(NamedTuple):
-    text: str
-
-
-class Browsed(NamedTuple):
-    """A use of one of the CLI's own web tools."""
-
-    tool: str
-    subject: str
-
-
 class Retrying(NamedTuple):
     """A call failed, and it will try again."""
 
@@ -77,8 +66,8 @@ class Ended(NamedTuple):
     """What the CLI says that all of it cost, if it does."""
 
 
-Report = Said | Browsed | TokenUsage | Retrying | Ended
-"""What a CLI reports as it runs. A `TokenUsage` is that of one reply."""
+Report = str | WebCall | TokenUsage | Retrying | Ended
+"""What a CLI reports: what the model said, a use of its own web tools, one reply's usage, a retry, or its end."""
 
 
 class Cli(ABC):
@@ -96,7 +85,7 @@ class Cli(ABC):
     failures: ClassVar[FailurePatterns]
     lingers: ClassVar[bool] = False
     """It does not exit soon after its last message."""
-    reports_searches_late = False
+    reports_searches_late: ClassVar[bool] = False
     """The cost of its web calls is only in its closing total."""
     began = False
     """It got far enough to call the model."""

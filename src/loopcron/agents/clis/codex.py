@@ -10,21 +10,9 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from loopcron.agents import CONTEXT_FULL
-from loopcron.agents.clis.cli import (
-    SERVER,
-    Ask,
-    Browsed,
-    Cli,
-    Ended,
-    FailurePatterns,
-    Job,
-    Json,
-    Login,
-    Report,
-    Retrying,
-    Said,
-)
+from loopcron.agents.clis.cli import SERVER, Ask, Cli, Ended, FailurePatterns, Job, Login, Report, Retrying
 from loopcron.agents.meter import Prices, TokenUsage
+from loopcron.agents.providers import Json, WebCall
 from loopcron.errors import Blocked
 from loopcron.loop import Role
 from loopcron.util.text import one_line
@@ -179,10 +167,10 @@ class Codex(Cli):
                 raise Blocked(f"Codex used a tool that loopcron turned off and cannot confine ({kind}).")
             case {"type": "item.completed", "item": {"type": "agent_message", "text": str(text)}}:
                 self._said = text
-                yield Said(text)
+                yield text
             case {"type": "item.completed", "item": {"type": "web_search", "query": query}}:
                 self._searches += 1
-                yield Browsed("web_search", str(query))
+                yield WebCall("web_search", str(query))
             case {"item": {"type": "mcp_tool_call", "tool": tool, "error": {"message": why}}} if "approv" in why:
                 raise Blocked(f"Codex denied the tool {tool}: {why}. Allow it in its managed settings.")
             case {"type": "turn.completed", "usage": total}:

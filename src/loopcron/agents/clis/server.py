@@ -15,7 +15,8 @@ from queue import SimpleQueue
 from typing import NamedTuple
 
 from loopcron import __version__
-from loopcron.agents.clis.cli import SERVER, Json
+from loopcron.agents.clis.cli import SERVER
+from loopcron.agents.providers import Json
 from loopcron.agents.tools.toolbox import ToolResult
 
 _PROTOCOL = "2025-06-18"
@@ -36,19 +37,23 @@ def serving(tools: Sequence[Json], deliver: Callable[[ServerRequest | Json], Non
         {"name": t["name"], "description": t.get("description", ""), "inputSchema": t["input_schema"]} for t in tools
     ]
     calls: set[SimpleQueue[ToolResult | None]] = set()
+    about = {"name": SERVER, "version": __version__}
+    fixed_results = {
+        "initialize": {"protocolVersion": _PROTOCOL, "capabilities": {"tools": {}}, "serverInfo": about},
+        "tools/list": {"tools": listed},
+        "ping": {},
+    }
 
     def respond(method: str, params: Json) -> Json:
-        if method == "initialize":
-            about = {"name": SERVER, "version": __version__}
-            return {"result": {"protocolVersion": _PROTOCOL, "capabilities": {"tools": {}}, "serverInfo": about}}
-        if method in ("tools/list", "ping"):
-            return {"result": {"tools": listed} if method == "tools/list" else {}}
+        if method in fixed_results:
+            return {"result": fixed_results[method]}
         if method != "tools/call":
             return {"error": {"code": -32601, "message": "Method not found"}}
         call = ServerRequest(str(params.get("name")), params.get("arguments", {}), SimpleQueue())
         calls.add(call.answer)
         deliver(call)
-        if (outcome := call.answer.get()) is None:
+        outcome = call.answer.get()
+        if outcome is None:
             raise ConnectionAbortedError
         calls.discard(call.answer)
         return {"result": {"content": [{"type": "text", "text": outcome.text}], "isError": outcome.failed}}
@@ -61,15 +66,17 @@ def serving(tools: Sequence[Json], deliver: Callable[[ServerRequest | Json], Non
             # Any program on this machine can connect, a sandboxed command with `network` among them.
             if not hmac.compare_digest(self.headers.get("authorization", "").encode(), f"Bearer {token}".encode()):
                 self.close_connection = True
-                return self.send(403)
+                self.send(403)
+                return
             message = json.loads(self.rfile.read(int(self.headers.get("content-length", 0))))
             if self.path == "/log":
                 deliver(message)
-                return self.send(200, {})
-            if "id" not in message or "method" not in message:
-                return self.send(202)
-            reply = respond(message["method"], message.get("params") or {})
-            self.send(200, {"jsonrpc": "2.0", "id": message["id"], **reply})
+                self.send(200, {})
+            elif "id" in message and "method" in message:
+                reply = respond(str(message["method"]), message.get("params") or {})
+                self.send(200, {"jsonrpc": "2.0", "id": message["id"], **reply})
+            else:
+                self.send(202)
 
         def do_GET(self) -> None:
             self.send(405)

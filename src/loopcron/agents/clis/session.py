@@ -10,10 +10,11 @@ from pathlib import Path
 from queue import Empty, SimpleQueue
 
 from loopcron.agents import out_of_steps, out_of_time
-from loopcron.agents.clis.cli import RATE_LIMIT_WAIT, Browsed, Cli, Ended, Json, Retrying, Said
+from loopcron.agents.clis.cli import RATE_LIMIT_WAIT, Cli, Ended, Retrying
 from loopcron.agents.clis.meter import CliMeter
 from loopcron.agents.clis.server import ServerRequest
 from loopcron.agents.meter import TokenUsage
+from loopcron.agents.providers import Json, WebCall
 from loopcron.agents.tools.toolbox import ToolResult
 from loopcron.errors import Blocked, Deferred, LoopcronError
 from loopcron.events import Notice, Text
@@ -36,7 +37,7 @@ class Session:
         meter: CliMeter,
         until: float,
         use: Callable[[str, object], ToolResult],
-        browsed: Callable[[Browsed], None],
+        browsed: Callable[[WebCall], None],
     ) -> None:
         self._cli = cli
         self._meter = meter
@@ -159,10 +160,10 @@ class Session:
     def _read(self, event: Json) -> None:
         for report in self._cli.read(event):
             match report:
-                case Said(text):
+                case str(text):
                     self._said = text
                     self._context.emit(Text(self._meter.who, self._context.redact(text.strip()) + "\n"))
-                case Browsed():
+                case WebCall():
                     self._used_web = True
                     self._browsed(report)
                 case Retrying(why):

@@ -40,6 +40,8 @@ class WebCall(NamedTuple):
 
 StreamItem = str | WebCall | TokenUsage | Reply
 """A `TokenUsage` is what to charge if the stream ends there. Until the first, that is the whole reservation."""
+Extend = Callable[[TokenUsage, bool], None]
+"""Reserves a larger worst case for the request under way. Raises OutOfBudget, unless told it is too late to stop."""
 
 
 class Retryable(Exception):
@@ -72,12 +74,8 @@ class Provider(Protocol):
     def plan(self, output: int, covers: Callable[[TokenUsage], bool]) -> TokenUsage:
         """What to reserve for the next request, with a reply of at most `output` tokens."""
 
-    def stream(
-        self, max_tokens: int, stall: float, extend: Callable[[TokenUsage, bool], None]
-    ) -> Generator[StreamItem]:
+    def stream(self, max_tokens: int, stall: float, extend: Extend) -> Generator[StreamItem]:
         """Send the request, and add the reply to the history. Raises Retryable, AgentStopped or LoopcronError.
 
-        Yield at every event, if only "", so that it can be abandoned. Before a request uses more than was planned,
-        call `extend` with its new worst case and whether it is too late to stop. Unless it is, that may raise
-        OutOfBudget.
+        Yield at every event, if only "", so that the request can be abandoned.
         """

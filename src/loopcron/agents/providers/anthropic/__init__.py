@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 from loopcron.agents.access import Access, access_for
 from loopcron.agents.meter import Prices, TokenUsage
-from loopcron.agents.providers import Json, Reply, StopKind, StreamItem, ToolCall, Turn
+from loopcron.agents.providers import Extend, Json, Reply, StopKind, StreamItem, ToolCall, Turn
 from loopcron.loop import Role
 from loopcron.redact.redactor import MODEL_KEYS
 from loopcron.util.gc_tuning import uncollected
@@ -98,9 +98,7 @@ class Anthropic:
             self.add(advice)
         return self._web.first_pass(self.tokens, output).usage
 
-    def stream(
-        self, max_tokens: int, stall: float, extend: Callable[[TokenUsage, bool], None]
-    ) -> Generator[StreamItem]:
+    def stream(self, max_tokens: int, stall: float, extend: Extend) -> Generator[StreamItem]:
         from loopcron.agents.providers.anthropic import client
 
         web = self._web.request(self.tokens, max_tokens, extend) if self._web else None

@@ -51,10 +51,10 @@ def stream(
         # The body goes as `extra_body` because it is plain JSON already. The SDK would walk the whole history
         # against its types on every call, which makes a long round quadratic.
         timeout = anthropic.Timeout(stall, connect=10)
-        messages = _client(access).messages
-        with messages.stream(
+        request = _client(access).messages.stream(
             model=model, max_tokens=max_tokens, messages=[], extra_body=body, timeout=timeout
-        ) as events:
+        )
+        with request as events:
             for event in events:
                 yield event.text if event.type == "text" else ""
                 if event.type == "message_start":

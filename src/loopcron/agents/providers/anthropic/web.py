@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from loopcron.agents.meter import TokenUsage
-from loopcron.agents.providers import Json, WebCall
+from loopcron.agents.providers import Extend, Json, WebCall
 from loopcron.agents.tools.toolbox import ToolResult
 from loopcron.loop import Web
 
@@ -98,7 +98,7 @@ class WebTools:
             worst = worst.with_result(self.size_of(call), search=call["name"] == SEARCH)
         return worst
 
-    def request(self, tokens: int, output: int, extend: Callable[[TokenUsage, bool], None]) -> "WebRequest":
+    def request(self, tokens: int, output: int, extend: Extend) -> "WebRequest":
         return WebRequest(self, self.first_pass(tokens, output), extend)
 
     def plan(self, tokens: int, output: int) -> tuple[int, str]:
@@ -146,7 +146,7 @@ class WebTools:
 class WebRequest:
     """Follows one request's stream, and extends its reservation for each web call."""
 
-    def __init__(self, tools: WebTools, worst: WorstCase, extend: Callable[[TokenUsage, bool], None]) -> None:
+    def __init__(self, tools: WebTools, worst: WorstCase, extend: Extend) -> None:
         self._tools = tools
         self._worst = worst
         self._extend = extend
