@@ -64,7 +64,7 @@ def fire(
     os.environ.update(environ)
     try:
         with lock.own(folder, stop) as crashed:
-            from loopcron.alerts.notifier import Wake
+            from loopcron.alerts.dispatcher import Wake
             from loopcron.scheduler.firing import Firing
 
             entry = entries.load(folder)
@@ -75,7 +75,8 @@ def fire(
             raise
         if busy and not _is_hung(folder):
             return None
-        from loopcron.alerts.notifier import Notifier, Wake
+        from loopcron.alerts.dispatcher import Wake
+        from loopcron.alerts.notifier import Notifier
 
         entry = None
         with ignoring(OSError, LoopcronError):

@@ -1,7 +1,11 @@
 """Which outcomes are news, and that the news gets out whatever has broken."""
 
+import os
+
 import pytest
 
+from loopcron.state import entries, lock
+from loopcron.util.stop import Stop
 from loopcron.util.times import DAY, HOUR
 from support.api import say, steps, use, verdict
 
@@ -141,3 +145,31 @@ def test_a_damaged_outbox_never_fails_a_run(world, chore, web):
     (world.folder / "told.json").write_text("[]")
     assert (chore.day("broken").outcome, chore.day().outcome) == ("rounds", "met")
     assert web.titles() == ["project: rounds", "project: rounds", "project: met again"]
+
+
+def test_an_alert_about_a_loop_that_was_read_holds_none_of_its_secrets(world, chore, web):
+    """No run has redacted this text, since it comes from delivering the result."""
+    chore.add(worker="true --api-key Zx12345678", urls=[web.url()], deliver="Zx12345678.md")
+    chore.day()
+    (message,) = web.messages()
+    assert "there is no [secret:command].md" in message["message"] and "Zx12345678" not in str(message)
+
+
+@pytest.mark.parametrize("state", ["busy", "damaged"])
+def test_a_firing_that_cannot_take_its_loop_still_takes_its_variables(world, chore, monkeypatch, state):
+    monkeypatch.setenv("KEPT", "no")
+    chore.add()
+    entries.keep_variables(world.folder, {"KEPT": "yes"})
+    if state == "busy":
+        with lock.own(world.folder, Stop()):
+            assert chore.day() is None
+    else:
+        (world.folder / "entry.json").write_text("{")
+        assert chore.day().outcome == "error"
+    assert os.environ["KEPT"] == "yes"
+
+
+def test_damaged_variables_are_reported_as_such(world, chore, web):
+    chore.add(urls=[web.url()])
+    (world.folder / "env.json").write_text("{")
+    assert chore.day().outcome == "error" and "env.json is damaged" in web.messages()[0]["message"]

@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Mapping
 from datetime import date
 from pathlib import Path
+from typing import NamedTuple
 
 from loopcron.alerts import outbox
 from loopcron.alerts.outbox import Message, Outbox
@@ -14,6 +15,7 @@ from loopcron.state import history
 from loopcron.state.home import StateDir
 from loopcron.util.failure_signature import digest
 from loopcron.util.log import debug, ignoring
+from loopcron.util.stop import Stop
 from loopcron.util.text import printable
 from loopcron.util.times import HOUR, MINUTE, iso
 
@@ -25,25 +27,31 @@ _EARLY = 30
 _OUTPUT = Target("the firing's output", "")
 
 
-def record_try(folder: StateDir, now: float, about: str, to: str, problem: str = "") -> None:
-    line = {"kind": "alert", "started": iso(now), "about": about, "to": to, "sent": not problem}
-    history.record(folder, {**line, "reason": problem.removeprefix(f"{to}: ")})
+class Wake(NamedTuple):
+    """What is fixed for one start of loopcron by the scheduler."""
+
+    folder: StateDir
+    environ: Mapping[str, str]
+    """The variables that are kept for the entry."""
+    stop: Stop
+    clock: Callable[[], float]
+
+    def record_try(self, about: str, to: str, problem: str) -> None:
+        line = {"kind": "alert", "started": iso(self.clock()), "about": about, "to": to, "sent": not problem}
+        history.record(self.folder, {**line, "reason": problem.removeprefix(f"{to}: ")})
 
 
 class Dispatcher:
-    def __init__(
-        self, folder: StateDir, targets: Targets, environ: Mapping[str, str], clock: Callable[[], float]
-    ) -> None:
-        self._folder = folder
+    def __init__(self, wake: Wake, targets: Targets) -> None:
+        self._wake = wake
+        self._folder = wake.folder
         self._targets = targets
-        self._environ = environ
-        self._clock = clock
         self._down: dict[tuple[Target, bool], str] = {}
         """Why each address has failed. Results go apart, so one that a service refuses holds up no alert."""
 
     def deliver(self, box: Outbox, retry_delivery: Callable[[Message], str]) -> Outbox:
         """The try is counted before it is made, so a send that kills us is not made for ever."""
-        now = self._clock()
+        now = self._wake.clock()
         wait = min(MINUTE * 2 ** min(message.tries for message in box.pending), _LONGEST_WAIT) - _EARLY
         pending = [message._replace(tries=message.tries + 1) for message in box.pending]
         self._box = box._replace(pending=pending, tried_at=now, retry_at=now + wait)
@@ -51,8 +59,7 @@ class Dispatcher:
         for index, message in enumerate(pending):
             debug("try %d of %s", message.tries, message.title)
             if message.tries > MOST_TRIES:
-                why = f"Given up after {MOST_TRIES} tries. {message.problem}"
-                record_try(self._folder, now, message.title, "", why)
+                self._wake.record_try(message.title, "", f"Given up after {MOST_TRIES} tries. {message.problem}")
             elif message.kind == "push":
                 pending[index] = message._replace(problem=retry_delivery(message))
             else:
@@ -99,11 +106,11 @@ class Dispatcher:
             from loopcron.alerts import sending
 
             try:
-                sending.send(target, message, self._environ, self._folder)
+                sending.send(target, message, self._wake.environ, self._folder)
             except Exception as error:
                 problem = self._down[lane] = str(explain(error))
             if problem or not message.is_ping:
-                record_try(self._folder, self._clock(), message.title, target.label, problem)
+                self._wake.record_try(message.title, target.label, problem)
         if not self._durable and not problem:
             with ignoring(OSError):  # then it is sent again, which is better than never
                 self._marker(target, message).touch(0o600, exist_ok=False)

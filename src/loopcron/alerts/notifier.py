@@ -4,13 +4,12 @@ A message is queued on disk before the snapshot records the event, and is sent a
 the next firing comes to the same result, and finds the message queued.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import cached_property, partial
 from pathlib import Path
-from typing import NamedTuple
 
 from loopcron.alerts import FLAGS, outbox, targets
-from loopcron.alerts.dispatcher import Dispatcher, record_try
+from loopcron.alerts.dispatcher import Dispatcher, Wake
 from loopcron.alerts.outbox import Kind, Message, Outbox, Trouble
 from loopcron.entry import Entry
 from loopcron.errors import LoopcronError, explain
@@ -21,11 +20,9 @@ from loopcron.outcomes import POSTPONED
 from loopcron.redact.redactor import Redactor
 from loopcron.runtime.context import RoundContext, RunContext
 from loopcron.runtime.extension import Delivery
-from loopcron.state.home import StateDir
 from loopcron.state.snapshot import EntryEnd, Snapshot
 from loopcron.util.failure_signature import digest, for_alert
 from loopcron.util.log import debug, ignoring
-from loopcron.util.stop import Stop
 from loopcron.util.text import clip, naming, one_line, printable
 from loopcron.util.times import local, zone_named
 
@@ -36,16 +33,6 @@ _BODY_SIZE = 3_000
 _NEEDS_A_PERSON = ("waiting", "budget", "ended", "clock")
 _OUT_OF_ROUNDS = ("rounds", "stalled")
 """These two differ only in which limit was reached first."""
-
-
-class Wake(NamedTuple):
-    """What is fixed for one start of loopcron by the scheduler."""
-
-    folder: StateDir
-    environ: Mapping[str, str]
-    """The variables that are kept for the entry."""
-    stop: Stop
-    clock: Callable[[], float]
 
 
 class Notifier:
@@ -74,7 +61,8 @@ class Notifier:
     def loaded(self, loop: LoopConfig) -> None:
         """A run has read its loop file. The first time, that is its start."""
         first = self._loop is None
-        self._use(loop)
+        self._loop = loop
+        self._targets = targets.remember(self._folder, loop)
         if not first:
             return
         if self._entry and self._entry.backend in ("systemd", "launchd"):
@@ -88,11 +76,7 @@ class Notifier:
             try:
                 sending.ping(ping, self._wake.environ, "/start")
             except LoopcronError as problem:  # not tried again: by then it would be untrue
-                record_try(self._folder, self._wake.clock(), f"{self._name}: started", ping.label, str(problem))
-
-    def _use(self, loop: LoopConfig) -> None:
-        self._loop = loop
-        self._targets = targets.remember(self._folder, loop)
+                self._wake.record_try(f"{self._name}: started", ping.label, str(problem))
 
     def ran(self, exit: Exit, state: Snapshot, context: RoundContext | None) -> None:
         """A later call takes the place of an earlier one, since saving an outcome can fail and so change it."""
@@ -145,10 +129,10 @@ class Notifier:
             return
         if self._load and not self._loop:  # an address may have been corrected
             with ignoring(OSError, LoopcronError):
-                self._use(self._load())
+                self._loop = self._load()
+                self._targets = targets.remember(self._folder, self._loop)
         delivery = last_provider(self._folder).undelivered(self._folder) if self._deliveries else None
-        dispatcher = Dispatcher(self._folder, self._targets, self._wake.environ, self._wake.clock)
-        self._box = dispatcher.deliver(self._box, partial(self._retry, delivery))
+        self._box = Dispatcher(self._wake, self._targets).deliver(self._box, partial(self._retry, delivery))
         lost = [message for message in self._deliveries if message.tries >= LAST_TRIES]
         if delivery and lost:
             self._box = self._box._replace(pending=[message for message in self._box.pending if message not in lost])
@@ -171,7 +155,7 @@ class Notifier:
             delivery.retry(run.context_for(self._load()))
         except Exception as error:
             problem = str(explain(error))
-        record_try(self._folder, self._wake.clock(), message.title, delivery.to, problem)
+        self._wake.record_try(message.title, delivery.to, problem)
         return problem
 
     def _met(self, exit: Exit, context: RoundContext) -> None:
@@ -230,9 +214,7 @@ class Notifier:
     def _queue(self, message: Message) -> None:
         pending = [*self._box.pending, message]
         for dropped in pending[:-_MOST_PENDING]:
-            record_try(
-                self._folder, self._wake.clock(), dropped.title, "", f"Given up for newer ones. {dropped.problem}"
-            )
+            self._wake.record_try(dropped.title, "", f"Given up for newer ones. {dropped.problem}")
         self._box = self._box._replace(pending=pending[-_MOST_PENDING:], retry_at=0)
 
     def _body(self, text: str) -> str:

@@ -2,9 +2,11 @@
 
 import importlib
 from collections.abc import Callable
+from functools import cache
+from typing import Any
 
 from loopcron.runtime.context import RoundContext
-from loopcron.runtime.extension import Extension, WorkspaceProvider
+from loopcron.runtime.extension import WorkspaceProvider
 from loopcron.runtime.in_place import InPlace
 from loopcron.state.home import StateDir
 
@@ -26,16 +28,15 @@ class Extensions:
     """Those of one run. The user may edit the loop meanwhile, so each context gets the ones that apply to it."""
 
     def __init__(self) -> None:
-        self._made: dict[str, Extension] = {}
+        self._get = cache(_create)
 
     def attach(self, context: RoundContext) -> RoundContext:
         return context._replace(extensions=[self._get(name) for name, used in EXTENSIONS.items() if used(context)])
 
-    def _get(self, name: str) -> Extension:
-        if name not in self._made:
-            module, _, kind = name.partition(":")
-            self._made[name] = getattr(importlib.import_module(f"{__name__}.{module}"), kind)()
-        return self._made[name]
+
+def _create(name: str) -> Any:
+    module, kind = name.split(":")
+    return getattr(importlib.import_module(f"{__name__}.{module}"), kind)()
 
 
 def workspace_provider(context: RoundContext) -> WorkspaceProvider:

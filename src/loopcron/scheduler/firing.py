@@ -6,7 +6,8 @@ This does the reading, writing and telling. `due.py` has the arithmetic.
 from pathlib import Path
 
 from loopcron import config
-from loopcron.alerts.notifier import Notifier, Wake
+from loopcron.alerts.dispatcher import Wake
+from loopcron.alerts.notifier import Notifier
 from loopcron.engine import cursor, runner
 from loopcron.engine.cursor import Occurrence
 from loopcron.engine.rounds import RunOptions

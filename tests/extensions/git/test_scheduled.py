@@ -78,6 +78,19 @@ def test_a_settled_entry_waits_a_few_wakes_for_its_push(world, repos, capsys, fi
     assert fixed or "no pushes today" in capsys.readouterr().out
 
 
+def test_a_settled_entry_ends_once_a_run_by_hand_has_made_its_push(world, repos, capsys):
+    repos.loop()
+    hook = repos.refuse_pushes()
+    world.now = 1_800_000_000
+    world.add("0 9 * * *", "settled")
+    world.fire(world.now + HOUR)
+    assert [(line["to"], line["sent"]) for line in world.history("alert")] == [("git.remote", False)]
+    hook.unlink()
+    assert world.run().outcome == "met" and repos.pushed
+    world.fire(world.now + HOUR)
+    assert not world.table and "not pushed" not in capsys.readouterr().out
+
+
 def test_a_kill_at_any_step_ends_in_one_commit_and_one_pull_request(world, repos, github):
     """By default every fifth step from the commit on; `make soak` tries them all."""
     repos.loop("touch done", git="pr = true")

@@ -3,14 +3,14 @@
 import hashlib
 from collections.abc import Sequence
 
-from loopcron.errors import TRY_LATER, Blocked, Deferred
+from loopcron.errors import Blocked
 from loopcron.extensions.git.branch import Branch
 from loopcron.extensions.git.worktree import without
 from loopcron.loop import Check, shown
+from loopcron.runtime.commands import CommandRunner
 from loopcron.runtime.context import RoundContext
 from loopcron.util.paths import under
 from loopcron.util.text import one_line, some
-from loopcron.util.times import duration
 from loopcron.workspace import guard, scripts
 
 TIMEOUT = 900.0
@@ -41,24 +41,16 @@ def _run(commands: Sequence[Check], context: RoundContext) -> None:
     """Installing runs code from the branch, which a model wrote, so it is confined as the checks are."""
     as_user = all(stage.worker.as_user for stage in context.loop.stages)
     for command in commands:
-        line = shown(command.run)
-        timeout = command.timeout or TIMEOUT
-        sandboxed = not as_user if command.sandbox is None else command.sandbox
-        box = context.box("auto") if sandboxed else context.box("bypass", as_user=as_user)
-        if box is None:
-            raise Blocked(
-                f"The setup command `{line}` would run a model's code unconfined. {context.run.sandboxes.explain()}, "
-                'or accept that by writing it as { run = "...", sandbox = false }.'
-            )
-        with box:
-            result = box.run(command.run, timeout, network=True)
+        online = command._replace(network=True)
+        with CommandRunner(context, as_user=as_user) as runner:
+            result = runner.run_check("setup command", online, "auto", command.timeout or TIMEOUT)
         context = context.rescanned()
+        who = f"The setup command `{shown(command.run)}`"
         said = one_line(context.redact(result.out)[-500:], 500)
-        if result.code == TRY_LATER:
-            raise Deferred(f"The setup command `{line}` asked to be tried later. {said}".strip())
+        result.defer_if_asked(who, said)
         if result.code != 0:
-            how = f"timed out after {duration(timeout)}" if result.code is None else f"failed (exit {result.code})"
-            raise Blocked(f"The setup command `{line}` {how}, so no work was bought. {said}".strip())
+            how = result.status if result.code is None else f"failed ({result.status})"
+            raise Blocked(f"{who} {how}, so no work was bought. {said}".strip())
 
 
 def require_scripts(branch: Branch) -> None:
