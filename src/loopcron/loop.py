@@ -17,7 +17,10 @@ WORKER_MODEL = "claude-sonnet-5-6"
 JUDGE_MODEL = "claude-haiku-5-5"
 CODEX_MODELS = {WORKER_MODEL: "gpt-6.2-sol", JUDGE_MODEL: "gpt-6-luna"}
 """What Codex uses in place of each."""
-CLIS = ("claude", "codex")
+PROVIDERS = {"anthropic": "providers.anthropic:Anthropic"}
+"""The APIs that the built-in agent can call. Each class, under loopcron.agents, is a `Provider`."""
+CLIS = {"claude": "clis.claude:Claude", "codex": "clis.codex:Codex"}
+"""Vendors' programs. Each class, under loopcron.agents, is a `Cli`."""
 VARIABLE = r"\$(?:([A-Za-z_][A-Za-z0-9_]*)|\{([A-Za-z_][A-Za-z0-9_]*)\})"
 LOOPBACK = r"(?i)\w+://(?:[^/@]*@)?(?:localhost|127(?:\.\d+){3}|\[::1\])(?![^:/?])"
 """The start of an address on this machine."""

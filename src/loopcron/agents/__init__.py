@@ -1,19 +1,15 @@
-"""Agents fill the role of worker or judge. To add one, write its module and give it a row in one table below."""
+"""Agents are workers or judges. To add one, write its module and add a row to PROVIDERS, CLIS or _DRIVERS."""
 
 import importlib
 from typing import Any, NamedTuple, Protocol
 
 from loopcron.events import Verdict
-from loopcron.loop import Limits, Role
+from loopcron.loop import CLIS, PROVIDERS, Limits, Role
 from loopcron.outcomes import Cutoff
 from loopcron.runtime.budget import Budget
 from loopcron.runtime.context import RoundContext
 from loopcron.util.times import duration
 
-PROVIDERS = {"anthropic": "providers.anthropic:Anthropic"}
-"""The APIs that the built-in agent can call. Each class is a `Provider`."""
-CLIS = {"claude": "clis.claude:Claude", "codex": "clis.codex:Codex"}
-"""Vendors' programs. Each class is a `Cli`."""
 _DRIVERS = {
     **dict.fromkeys(PROVIDERS, "builtin:BuiltinAgent"),
     **dict.fromkeys(CLIS, "clis.agent:CliAgent"),

@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from loopcron.agents import CLIS, PROVIDERS, load
+from loopcron.agents import load
 from loopcron.agents.clis.account import login_state
+from loopcron.loop import CLIS, PROVIDERS
 
 
 def agents_here(environ: Mapping[str, str], workspace: Path) -> dict[str, tuple[bool, str]]:

@@ -3,12 +3,13 @@
 import time
 from typing import TYPE_CHECKING
 
-from loopcron.agents import PROVIDERS, AgentStopped, Handoff, load, prompts
+from loopcron.agents import AgentStopped, Handoff, load, prompts
 from loopcron.agents.tool_agent import ToolAgent
 from loopcron.agents.tools.toolbox import VERDICT, ToolResult
 from loopcron.agents.verdict import verdict_from
 from loopcron.errors import OutOfBudget
 from loopcron.events import Verdict
+from loopcron.loop import PROVIDERS
 from loopcron.outcomes import OUT_OF_BUDGET, Cutoff
 
 if TYPE_CHECKING:  # a replayed verdict needs none of these

@@ -4,7 +4,7 @@ import math
 
 import click
 
-from loopcron.loop import CLIS
+from loopcron.loop import CLIS, PROVIDERS
 from loopcron.util.text import printable
 
 
@@ -16,7 +16,7 @@ def _amount(context: click.Context, option: click.Parameter, usd: float) -> floa
 
 agent_option = click.option(
     "--agent",
-    type=click.Choice(["anthropic", *CLIS]),
+    type=click.Choice([*PROVIDERS, *CLIS]),
     help="Whom to ask. Default: the loop's own, or the first that is ready.",
 )
 usd_option = click.option(

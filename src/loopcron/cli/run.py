@@ -11,7 +11,7 @@ import click
 
 from loopcron.cli import common
 from loopcron.errors import LoopcronError, explain
-from loopcron.loop import locate
+from loopcron.loop import CLIS, PROVIDERS, locate
 from loopcron.outcomes import EXIT_CODES
 from loopcron.state import entries, home
 from loopcron.state.store import store_of
@@ -30,7 +30,7 @@ def _print_schema(context: click.Context, _: click.Parameter, wanted: bool) -> N
 
 @click.command("init", epilog="Example: loopcron init brief.toml")
 @common.loop_argument
-@click.option("--agent", type=click.Choice(["anthropic", "claude", "codex"]), help="Default: the first that is ready.")
+@click.option("--agent", type=click.Choice([*PROVIDERS, *CLIS]), help="Default: the first that is ready.")
 @click.option("--from", "source", metavar="NAME", help="Adapt a loop from `loopcron catalog`.")
 @click.option("--catalog", "catalogs", multiple=True, metavar="PATH|URL", help="With --from: look here first.")
 @click.option("--set", "settings", multiple=True, metavar="BLANK=VALUE", help="With --from: fill a blank.")

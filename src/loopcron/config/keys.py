@@ -7,7 +7,7 @@ To add a plain key, add its row here and a field of the same name to its record 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from loopcron.loop import CLIS, JUDGE_MODEL, WORKER_MODEL, Limits, Server
+from loopcron.loop import CLIS, JUDGE_MODEL, PROVIDERS, WORKER_MODEL, Limits, Server
 
 
 class Key(NamedTuple):
@@ -46,7 +46,7 @@ MODEL = {
     "web": Key("flag|table", "[Web search and fetch](reach.md).", False, keys=WEB),
 }
 AGENT = {
-    "agent": Key("word", "The built-in [agent](agents.md), Claude Code or Codex.", "anthropic", ("anthropic", *CLIS)),
+    "agent": Key("word", "The built-in [agent](agents.md), Claude Code or Codex.", "anthropic", (*PROVIDERS, *CLIS)),
     "command": Key("command", "Your own program, in place of an agent. It gets the prompt on stdin."),
     "permissions": Key("word", "By default, a worker has `auto` and others `read`.", None, ("read", "auto", "bypass")),
     "network": RUN["network"],

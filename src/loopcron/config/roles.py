@@ -4,7 +4,7 @@ import re
 
 from loopcron.config import keys
 from loopcron.config.table import Table
-from loopcron.loop import CODEX_MODELS, JUDGE_MODEL, LOOPBACK, WORKER_MODEL, Price, Role, Web
+from loopcron.loop import CODEX_MODELS, JUDGE_MODEL, LOOPBACK, PROVIDERS, WORKER_MODEL, Price, Role, Web
 from loopcron.util.pycode import Code
 
 WORKER = Role(name="worker", model=WORKER_MODEL)
@@ -22,7 +22,7 @@ def read_role(table: Table, default: Role) -> Role:
         role = default._replace(agent="command", model="", permissions="bypass")
     else:
         role = _model(table, default)
-    built_in = role.agent == "anthropic"
+    built_in = role.agent in PROVIDERS
     if table.values.get("tools") and not built_in:
         table.fail("tools", "is only for the built-in agent.")
     for key in ("ask", "until"):

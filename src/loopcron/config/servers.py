@@ -4,7 +4,7 @@ import re
 
 from loopcron.config import keys
 from loopcron.config.table import Table
-from loopcron.loop import CLIS, VARIABLE, Role, Server, Stage
+from loopcron.loop import CLIS, PROVIDERS, VARIABLE, Role, Server, Stage
 
 
 def read_servers(top: Table, stages: tuple[Stage, ...]) -> tuple[Server, ...]:
@@ -31,7 +31,7 @@ def with_servers(stages: tuple[Stage, ...], servers: tuple[Server, ...]) -> tupl
 
 
 def _takes_tools(role: Role) -> bool:
-    return role.agent in ("anthropic", *CLIS)
+    return role.agent in (*PROVIDERS, *CLIS)
 
 
 def _server(name: str, table: Table) -> Server:

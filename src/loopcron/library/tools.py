@@ -9,6 +9,7 @@ from typing import Any, cast
 
 from loopcron.agents.tools.toolbox import NAMES
 from loopcron.errors import Cancelled, LoopcronError, ToolError, Yielded
+from loopcron.extensions.knowledge.hooks import REMEMBER
 from loopcron.runtime.callbacks import awaited
 from loopcron.util.pycode import Code
 
@@ -34,7 +35,7 @@ class Tool:
         self._schema = schema
         self._description = description or inspect.getdoc(function)
         self.source = Code.of(function)
-        if not re.fullmatch(r"[a-zA-Z0-9_-]{1,64}", self.name) or self.name in NAMES:
+        if not re.fullmatch(r"[a-zA-Z0-9_-]{1,64}", self.name) or self.name in (*NAMES, REMEMBER.name):
             raise LoopcronError(f'A tool cannot be named "{self.name}". Give it another: Tool(function, name="...").')
         if not self._description:
             raise LoopcronError(f"The tool {self.name} needs a docstring, which is how the model knows what it does.")

@@ -7,11 +7,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import get_args
 
-from loopcron.agents import CLIS, load
+from loopcron.agents import load
 from loopcron.agents.access import NETWORK_VARIABLES
 from loopcron.agents.clis.cli import Cli, Login
 from loopcron.errors import Blocked
-from loopcron.loop import LoopConfig, Role
+from loopcron.loop import CLIS, LoopConfig, Role
 from loopcron.sandbox import process, visible
 from loopcron.sandbox.process import ProcessResult
 from loopcron.util.stop import Stop

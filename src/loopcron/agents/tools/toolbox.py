@@ -75,7 +75,7 @@ ASK = ToolSpec(
     {},
 )
 VERDICT = ToolSpec("verdict", "Give your verdict and finish.", {"ok": bool, "impossible": bool, "reason": str}, {})
-NAMES = ("shell", "remember", *(tool.name for tool in (READ, WRITE, EDIT, GLOB, GREP, NOW, ASK, VERDICT)))
+NAMES = ("shell", *(tool.name for tool in (READ, WRITE, EDIT, GLOB, GREP, NOW, ASK, VERDICT)))
 
 
 def _shell_tool(role: Role) -> ToolSpec:
