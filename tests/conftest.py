@@ -9,6 +9,7 @@ import time
 import pytest
 from hypothesis import settings
 
+from loopcron.util import log
 from support.api import Api
 from support.cage import KINDS, Cage
 from support.world import SYSTEM_PATH, World, require
@@ -31,6 +32,7 @@ def world(tmp_path):
 
     enter(world.env)
     yield world
+    log.handlers.clear()
     enter(real)
 
 

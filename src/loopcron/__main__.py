@@ -37,6 +37,8 @@ def _firing(id: str, home: str) -> int:
     from loopcron import wake
 
     if wake.quiet(home, id, time.time()):
+        if os.environ.get("LOOPCRON_DEBUG", "") not in ("", "0") and sys.stderr:  # the log would slow this path
+            print(f"debug: entry {id} is paused or not due", file=sys.stderr)
         return 0
     if sys.stdout is None and os.path.isdir(folder := os.path.join(home, "loops", id)):
         # Task Scheduler starts pythonw.exe, which has no streams.
@@ -44,8 +46,8 @@ def _firing(id: str, home: str) -> int:
     os.environ["LOOPCRON_HOME"] = home
     from pathlib import Path
 
-    from loopcron.errors import EXIT_CODES
-    from loopcron.util import program
+    from loopcron.diagnostics import program
+    from loopcron.outcomes import EXIT_CODES
 
     def fire() -> int:
         exit = wake.fire(Path(home).resolve(), id, program.stop_on_signals())

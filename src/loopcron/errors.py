@@ -1,10 +1,5 @@
 """The exceptions that end a run early. Each carries its outcome."""
 
-import errno
-import os
-import sys
-
-from loopcron.outcomes import EXIT_CODES as EXIT_CODES
 from loopcron.outcomes import Cause, Ending, Explanation, Outcome
 
 TRY_LATER = 75
@@ -74,33 +69,3 @@ class Deferred(LoopcronError):
 
 class ToolError(Exception):
     """Shown to the model, which can try something else."""
-
-
-_FIXES = {
-    errno.ENOSPC: "Free some disk space and run again.",
-    errno.EDQUOT: "Free some disk space and run again.",
-    errno.EROFS: "Make it writable and run again.",
-    errno.EACCES: "Check its owner and permissions, and run again.",
-    errno.EPERM: "Check its owner and permissions, and run again.",
-}
-
-
-BUG = "This is a bug in loopcron"
-
-
-def explain(error: Exception) -> LoopcronError:
-    """Put any error in the user's terms."""
-    if isinstance(error, LoopcronError):
-        return error
-    if isinstance(error, OSError):
-        where = f"{error.filename}: " if error.filename else ""
-        kind = Unreachable if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EROFS) else LoopcronError
-        return kind(f"{where}{error.strerror or error}. {_FIXES.get(error.errno or 0, '')}".strip())
-    if isinstance(error, UnicodeEncodeError) and sys.getfilesystemencoding() != "utf-8":
-        text = error.object[error.start : error.end]
-        return LoopcronError(f"This locale's encoding cannot hold {text!a}. Use a UTF-8 one: export LC_ALL=C.UTF-8")
-    import traceback
-
-    frames = reversed(traceback.extract_tb(error.__traceback__)[-4:])
-    path = " < ".join(f"{os.path.basename(frame.filename)}:{frame.lineno}" for frame in frames)
-    return LoopcronError(f"{BUG}; please report it: {type(error).__name__} at {path}: {error}")

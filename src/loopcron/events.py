@@ -96,6 +96,9 @@ class Checked(NamedTuple):
     ok: bool
     detail: str
     output: str
+    timed_out: bool = False
+    offline: bool = False
+    """It failed in a sandbox without a network."""
 
 
 class Voted(NamedTuple):

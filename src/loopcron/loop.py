@@ -12,6 +12,8 @@ from loopcron.util.pycode import Code
 Permissions = Literal["read", "auto", "bypass"]
 Command = str | tuple[str, ...]
 """A shell line or an argument list."""
+NetworkPolicy = bool
+"""What a command may reach: everything or nothing. Only a sandbox looks inside this value."""
 
 WORKER_MODEL = "claude-sonnet-5-6"
 JUDGE_MODEL = "claude-haiku-5-5"
@@ -54,7 +56,7 @@ class Role(NamedTuple):
     command: Command = ()
     model: str = WORKER_MODEL
     permissions: Permissions = "auto"
-    network: bool = False
+    network: NetworkPolicy = False
     base_url: str | None = None
     api_key_env: str | None = None
     price: Price | None = None
@@ -89,7 +91,7 @@ class Role(NamedTuple):
 
 class Check(NamedTuple):
     run: Command
-    network: bool = False
+    network: NetworkPolicy = False
     sandbox: bool | None = None
     """None: sandboxed, unless the worker itself runs as the user."""
     timeout: float | None = None
@@ -168,7 +170,7 @@ class Source(NamedTuple):
 
     file: str | None = None
     run: Command = ()
-    network: bool = False
+    network: NetworkPolicy = False
     sandbox: bool | None = None
     timeout: float | None = None
     verify: bool = False

@@ -14,26 +14,29 @@ if TYPE_CHECKING:
     from loopcron.state.home import StateDir
     from loopcron.util.stop import Stop
 
+NEWEST = {"state.json": 2, "told.json": 2}
+"""As in `state/migrations.py`, which is too slow to import here."""
+
 
 def quiet(home: str, id: str, now: float) -> bool:
     """Whether the entry is paused or not due, with nothing to send. Any doubt is left to the full firing."""
 
-    def read(name: str, newest_version: int = 1) -> "Any":
+    def read(name: str) -> "Any":
         with open(os.path.join(home, "loops", id, name), "rb") as file:
             record = json.loads(file.read())
-        return record if record["version"] <= newest_version else {}
+        return record if record["version"] <= NEWEST.get(name, 1) else {}
 
     try:
         entry = read("entry.json")
         if entry["ended"]:
             return False
         if os.path.exists(os.path.join(home, "attention", id)):
-            told = read("told.json", 2)
+            told = read("told.json")
             if told["pending"] and not told["tried_at"] <= now < told["retry_at"]:
                 return False
         if os.path.exists(os.path.join(home, "loops", id, "pause.json")) and read("pause.json")["paused"]:
             return True
-        progress = read("state.json", 2)["progress"]
+        progress = read("state.json")["progress"]
         return bool(progress["entry"] == entry["created"] and progress["quiet_from"] <= now < progress["quiet_until"])
     except (OSError, ValueError, LookupError, TypeError):
         return False
@@ -49,6 +52,7 @@ def fire(
     clock: "Callable[[], float]" = time.time,
 ) -> "Exit | None":
     """None: there was nothing to do."""
+    from loopcron.diagnostics import start_log
     from loopcron.errors import LoopBusy, LoopcronError
     from loopcron.state import entries, lock
     from loopcron.state.home import StateDir
@@ -62,6 +66,7 @@ def fire(
     with ignoring(OSError, LoopcronError):  # a run reports that, and alerts go out without them
         environ = entries.variables(folder) or {}
     os.environ.update(environ)
+    start_log(echo=False)  # a scheduler would mail every line
     try:
         with lock.own(folder, stop) as crashed:
             from loopcron.alerts.dispatcher import Wake

@@ -9,9 +9,9 @@ import pytest
 
 from loopcron import wake
 from loopcron.agents import command
+from loopcron.diagnostics import BUG
 from loopcron.engine import cursor
 from loopcron.engine.runner import run_file
-from loopcron.errors import BUG
 from loopcron.scheduler import firing
 from loopcron.state import entries, owner
 from loopcron.state.status import status_of

@@ -115,9 +115,7 @@ def test_each_shape_is_learned_from_each_place(world, place):
 
 
 @pytest.mark.parametrize("place", [*PLACES, "looper spec"])
-def test_no_command_shows_sends_or_stores_one(world, web, place, request):
-    if place == "question":
-        request.applymarker(pytest.mark.xfail(strict=True, reason="the gate stores its question as it is written"))
+def test_no_command_shows_sends_or_stores_one(world, web, place):
     if place == "looper spec":
         path = write_spec(world, ALL, web.url())
     else:
@@ -145,7 +143,6 @@ def test_no_command_shows_sends_or_stores_one(world, web, place, request):
     assert {where: found for where, text in seen.items() if (found := leaked(text))} == {}
 
 
-@pytest.mark.xfail(strict=True, reason="`approve` shows the changed files as they are")
 def test_approve_shows_none_that_the_worker_copied_into_a_file(world):
     write_loop(world, "goal", ALL)
     world.script("work", "cp loop.toml done")
@@ -153,7 +150,6 @@ def test_approve_shows_none_that_the_worker_copied_into_a_file(world):
     assert leaked(world.cli("approve", "--dry-run").stdout) == []
 
 
-@pytest.mark.xfail(strict=True, reason="such an error quotes the value")
 @pytest.mark.parametrize(
     "mistake",
     [

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from loopcron.sandbox import choice, visible
+from loopcron.sandbox import selection, visible
 from support.api import steps, use, verdict
 from support.cage import Cage
 from support.world import program
@@ -92,9 +92,9 @@ def test_add_tries_checks_in_the_sandbox_and_leaves_no_copy(world, kind):
 
 
 def test_each_platform_has_its_own_fix(world):
-    assert "apparmor_parser -r" in choice.fix("linux", apparmor=True)
-    assert "install bubblewrap" in choice.fix("linux", apparmor=False)
-    assert "WSL" in choice.fix("win32", apparmor=False) and "apt" not in choice.fix("darwin", apparmor=False)
+    assert "apparmor_parser -r" in selection.fix("linux", apparmor=True)
+    assert "install bubblewrap" in selection.fix("linux", apparmor=False)
+    assert "WSL" in selection.fix("win32", apparmor=False) and "apt" not in selection.fix("darwin", apparmor=False)
     world.chore("true")
     world.env["LOOPCRON_SANDBOX"] = "landlok"
     assert 'Did you mean "landlock"' in world.run().reason

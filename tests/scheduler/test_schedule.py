@@ -156,15 +156,24 @@ def test_a_bad_schedule_is_refused_with_its_cause(text, cause):
     assert cause in str(refusal.value)
 
 
-@given(st.text("0123456789*/,- @:.aemnpsuvry", max_size=25) | st.text(max_size=12))
-def test_any_text_is_a_schedule_that_fires_or_a_clear_refusal(text):
-    for candidate in (text, f"{text} * * * *", f"0 0 {text} 2 *", f"every {text}", f"daily {text}"):
-        try:
-            parsed = schedule.parse(candidate)
-        except LoopcronError as refusal:
-            assert str(refusal).startswith("Bad schedule")
-        else:
-            assert next(parsed.times(at("2027-01-01T00:00"), ZoneInfo("UTC"))) > at("2027-01-01T00:00")
+def test_any_text_is_a_schedule_that_fires_or_a_clear_refusal():
+    accepted, refused = set(), set()
+
+    @given(st.text("0123456789*/,- @:.aemnpsuvry", max_size=25) | st.text(max_size=12))
+    def check(text):
+        for candidate in (text, f"{text} * * * *", f"0 0 {text} 2 *", f"every {text}", f"daily {text}"):
+            try:
+                parsed = schedule.parse(candidate)
+            except LoopcronError as refusal:
+                assert str(refusal).startswith("Bad schedule")
+                refused.add(candidate)
+            else:
+                assert next(parsed.times(at("2027-01-01T00:00"), ZoneInfo("UTC"))) > at("2027-01-01T00:00")
+                accepted.add(candidate)
+
+    check()
+    assert accepted
+    assert refused
 
 
 SPACES = st.sampled_from([" ", "  ", "\t", "\u00a0", "\u202f"])
@@ -201,12 +210,22 @@ def test_a_duration_is_the_sum_of_its_parts_however_it_is_typed(parts, space, ca
     assert parse_duration(text) == sum(number * UNITS[unit] for unit, number in parts.items())
 
 
-@given(st.text("0123456789., -+esmhdw", max_size=12) | st.text(max_size=8))
-def test_any_text_is_a_duration_in_range_or_a_clear_refusal(text):
-    try:
-        assert 0 < parse_duration(text) <= 3650 * 86400
-    except LoopcronError as refusal:
-        assert "duration" in str(refusal)
+def test_any_text_is_a_duration_in_range_or_a_clear_refusal():
+    accepted, refused = set(), set()
+
+    @given(st.text("0123456789., -+esmhdw", max_size=12) | st.text(max_size=8) | st.integers(-9, 9999).map(str))
+    def check(text):
+        for candidate in (text, f"{text}d"):
+            try:
+                assert 0 < parse_duration(candidate) <= 3650 * 86400
+                accepted.add(candidate)
+            except LoopcronError as refusal:
+                assert "duration" in str(refusal)
+                refused.add(candidate)
+
+    check()
+    assert accepted
+    assert refused
 
 
 @given(st.integers(1, 3599))

@@ -20,7 +20,7 @@ _LIGHT = (
     "__main__",
     "wake",
     "scheduler.firing",
-    "util.program",
+    "diagnostics.program",
     "cli.run",
     "cli.progress",
     "cli.status",

@@ -13,9 +13,9 @@ from pathlib import Path
 import pytest
 
 from loopcron import config, wake
+from loopcron.diagnostics import BUG
 from loopcron.engine.rounds import RunOptions
 from loopcron.engine.runner import run_file
-from loopcron.errors import BUG
 from loopcron.scheduler import adding
 from loopcron.state import entries, history, snapshot
 from loopcron.state.home import StateDir

@@ -17,7 +17,8 @@ import modal
 from modal.exception import InputCancellation
 
 from loopcron import wake
-from loopcron.errors import TRY_LATER, LoopBusy, LoopcronError, explain
+from loopcron.diagnostics import explain
+from loopcron.errors import TRY_LATER, LoopBusy, LoopcronError
 from loopcron.outcomes import EXIT_CODES
 from loopcron.state import entries, files, home, owner
 from loopcron.state.home import StateDir

@@ -14,7 +14,7 @@ from loopcron.loop import Role, shown
 from loopcron.outcomes import Cutoff
 from loopcron.runtime.commands import CommandRunner, Finished
 from loopcron.runtime.context import RoundContext
-from loopcron.sandbox.choice import NoSandbox
+from loopcron.sandbox.selection import NoSandbox
 from loopcron.util.text import one_line
 from loopcron.util.times import duration
 from loopcron.workspace import scripts

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from loopcron.alerts import outbox
 from loopcron.alerts.outbox import Message, Outbox
 from loopcron.alerts.targets import Target, Targets
-from loopcron.errors import explain
+from loopcron.diagnostics import explain
 from loopcron.state import history
 from loopcron.state.home import StateDir
 from loopcron.util.failure_signature import digest

@@ -11,8 +11,9 @@ from pathlib import Path
 from loopcron.alerts import FLAGS, outbox, targets
 from loopcron.alerts.dispatcher import Dispatcher, Wake
 from loopcron.alerts.outbox import Kind, Message, Outbox, Trouble
+from loopcron.diagnostics import explain
 from loopcron.entry import Entry
-from loopcron.errors import LoopcronError, explain
+from loopcron.errors import LoopcronError
 from loopcron.events import Exit
 from loopcron.extensions import last_provider, workspace_provider
 from loopcron.loop import LoopConfig, name_of

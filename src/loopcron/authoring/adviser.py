@@ -11,6 +11,7 @@ from typing import TypeVar
 from loopcron import config, events
 from loopcron.agents.available import agents_here
 from loopcron.config.table import read_text
+from loopcron.diagnostics import program
 from loopcron.engine.rounds import RunOptions
 from loopcron.engine.runner import run_file
 from loopcron.errors import Blocked, Cancelled, LoopcronError
@@ -19,7 +20,7 @@ from loopcron.loop import CLIS, Check, Limits, LoopConfig, Role, Stage
 from loopcron.redact import inline
 from loopcron.redact.shapes import leaks, masked
 from loopcron.state import home
-from loopcron.util import program, text
+from loopcron.util import text
 from loopcron.util.pycode import Code
 from loopcron.util.stop import Stop
 
@@ -89,7 +90,7 @@ class Adviser:
             self._say(f"  {event.tool} {text.one_line(event.subject, 70)}")
         elif isinstance(event, events.Exit):
             self._say(f"That cost {text.dollars(event.usd)}.")
-        elif isinstance(event, events.Notice) and "new attempt" not in event.text:
+        elif isinstance(event, events.Notice):
             self._say(event.text)
 
 

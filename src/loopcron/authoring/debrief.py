@@ -84,7 +84,7 @@ def failures(found: list[Receipt]) -> Iterator[tuple[Receipt, RootCause, str]]:
         # A run that only finds the attempt still ended, or still held, is not a second occurrence.
         repeats = not line.rounds and line.word == before and line.word in (*_LIMITED, "impossible", "waiting")
         # A question for a person is the loop doing its job.
-        asks = line.word == "waiting" and not line.reason.startswith("Protected files changed")
+        asks = line.word == "waiting" and line.cause != "protected_files"
         before = line.word
         if repeats or asks or line.word in ("met", "cancelled", "yielded", "busy"):
             continue
@@ -134,10 +134,10 @@ def _unmet(receipt: Receipt) -> tuple[RootCause, str]:
     for check in (check for check in checks if not check.ok):
         name = f"`{one_line(check.command, 60)}`"
         said = f"{check.detail}: {check.output.strip()[-150:]}"
-        if "it ran offline" in check.detail and re.search(_OFFLINE, check.output):
+        if check.offline and re.search(_OFFLINE, check.output):
             change = 'Write that check as { run = "...", network = true }.'
             return RootCause("design", f"The check {name} needs the network, and has none.", change), said
-        if check.detail.startswith("timed out"):
+        if check.timed_out:
             change = "Give that check a longer `timeout`, or check less."
             return RootCause("design", f"The check {name} runs out of time.", change), said
     for limit in ("timeout", "steps"):

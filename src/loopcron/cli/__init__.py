@@ -8,9 +8,9 @@ import sys
 import click
 
 import loopcron
+from loopcron.diagnostics import program
 from loopcron.errors import LoopcronError
 from loopcron.outcomes import EXIT_CODES, Explanation
-from loopcron.util import program
 
 SECTIONS = {
     "Run a loop": {"init": "run", "run": "run", "status": "status", "stop": "entries"},

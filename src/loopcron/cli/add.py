@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from loopcron.cli import common
+from loopcron.diagnostics import program
 from loopcron.errors import LoopcronError
 from loopcron.loop import CLIS, locate
 from loopcron.state.store import store_of
-from loopcron.util import program
 from loopcron.util.text import count, dollars, one_line
 from loopcron.util.times import local, zone_named
 

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import click
 
 from loopcron.cli import common
-from loopcron.errors import LoopcronError, explain
+from loopcron.diagnostics import explain
+from loopcron.errors import LoopcronError
 from loopcron.outcomes import EXIT_CODES
 from loopcron.state import entries, home
 from loopcron.util.text import count

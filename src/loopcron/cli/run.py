@@ -10,12 +10,12 @@ from pathlib import Path
 import click
 
 from loopcron.cli import common
-from loopcron.errors import LoopcronError, explain
+from loopcron.diagnostics import explain, program
+from loopcron.errors import LoopcronError
 from loopcron.loop import CLIS, PROVIDERS, locate
 from loopcron.outcomes import EXIT_CODES
 from loopcron.state import entries, home
 from loopcron.state.store import store_of
-from loopcron.util import program
 from loopcron.util.text import naming
 from loopcron.util.times import parse_duration
 

@@ -30,6 +30,7 @@ _DONE = {"added": "deleted", "changed": "restored", "deleted": "brought back"}
 def undo_command(loop: str | None, run: str | None, dry_run: bool, yes: bool, as_json: bool) -> int:
     """Revert what a run changed. Files edited since are left alone."""
     from loopcron.engine.runner import open_state
+    from loopcron.extensions import last_provider
     from loopcron.state import lock
     from loopcron.workspace import undo
     from loopcron.workspace.undo_store import UndoStore
@@ -56,10 +57,8 @@ def undo_command(loop: str | None, run: str | None, dry_run: bool, yes: bool, as
             reverted = count(sum(step.state == "reverted" for step in steps), "file")
             line = {"kind": "undo", "started": iso(time.time()), "reason": f"Reverted {reverted} of run {run}."}
             history.record(found.folder, line)
-            if found.path and (found.folder / "git.json").exists():
-                from loopcron.extensions.git import undo as git_undo
-
-                told = git_undo.commit(found.folder, found.path, run, changes.workspace, steps)
+            if found.path:
+                told = last_provider(found.folder).after_undo(found.folder, found.path, run, changes.workspace, steps)
     if as_json:
         common.print_json({"run": run, "files": [step._asdict() for step in steps], **({"git": told} if told else {})})
     elif not dry_run:

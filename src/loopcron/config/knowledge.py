@@ -8,6 +8,7 @@ from loopcron.config.table import Table, read_text
 from loopcron.loop import Knowledge, LoopConfig
 from loopcron.util import markdown
 from loopcron.util.text import nearest
+from loopcron.util.tree import listing
 from loopcron.workspace import walk
 
 
@@ -52,7 +53,7 @@ def _domain(table: Table, folder: Path, loop: LoopConfig) -> str:
     """The loop's domain, spelled as the name of its folder if that exists."""
     named = table["domain"]
     wanted = markdown.slug(named or loop.name)
-    names = [entry.name for entry in walk.listing(folder / "domains") if entry.is_dir()]
+    names = [entry.name for entry in listing(folder / "domains") if entry.is_dir()]
     found = [name for name in names if name == (named or loop.name)] or [n for n in names if markdown.slug(n) == wanted]
     if named and names and not found:
         table.fail("domain", f"is not in {folder / 'domains'}. Make a folder for it there. {nearest(named, names)}")
@@ -60,7 +61,7 @@ def _domain(table: Table, folder: Path, loop: LoopConfig) -> str:
 
 
 def _charter_file(folder: Path) -> Path:
-    names = (entry.name for entry in walk.listing(folder) if entry.name.lower() == "readme.md")
+    names = (entry.name for entry in listing(folder) if entry.name.lower() == "readme.md")
     return folder / next(names, "README.md")
 
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, NoReturn, TypeVar
 from loopcron.config.keys import FILE, PLACES, TOP, Keys
 from loopcron.errors import LoopcronError
 from loopcron.loop import VARIABLE, Command
+from loopcron.redact.shapes import masked
 from loopcron.util.pycode import Code
 from loopcron.util.text import nearest
 from loopcron.util.times import parse_duration
@@ -72,10 +73,10 @@ class Table:
         return record._replace(**given)
 
     def fail(self, key: str, problem: str) -> NoReturn:
-        raise LoopcronError(f"{self.path}: `{self.prefix}{key}` {problem}")
+        raise LoopcronError(f"{self.path}: " + masked(f"`{self.prefix}{key}` {problem}"))
 
     def wrong(self, key: str, wanted: str) -> NoReturn:
-        self.fail(key, f"must be {wanted}, not {repr(self.values[key])[:60]}.")
+        self.fail(key, f"must be {wanted}, not {masked(repr(self.values[key]))[:60]}.")
 
     def refuse(self, keys: Iterable[str], problem: str) -> None:
         for key in keys:
@@ -146,8 +147,8 @@ class Table:
         return value if value is None or isinstance(value, bool) else self.wrong(key, "true or false, without quotes")
 
     def choice(self, key: str, choices: Sequence[_Word], default: _Word) -> _Word:
-        word = (self.text(key) or default).strip().lower()
-        chosen = [choice for choice in choices if choice == word]
+        word = (self.text(key) or default).strip()
+        chosen = [choice for choice in choices if choice == word.lower()]
         return chosen[0] if chosen else self.fail(key, f'cannot be "{word}". {nearest(word, choices)}')
 
     def word(self, key: str) -> str:

@@ -10,8 +10,9 @@ from pathlib import Path
 from loopcron import config
 from loopcron.agents.access import access_for
 from loopcron.alerts import preview, targets
+from loopcron.diagnostics import explain
 from loopcron.doctor import DoctorFinding, command_in, disk, editing
-from loopcron.errors import Blocked, LoopcronError, Waiting, explain
+from loopcron.errors import Blocked, LoopcronError, Waiting
 from loopcron.gate import consent
 from loopcron.loop import Command, LoopConfig, Permissions
 from loopcron.runtime.context import RoundContext, RunContext

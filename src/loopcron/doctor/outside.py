@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Literal
 
 from loopcron import config
+from loopcron.diagnostics import explain
 from loopcron.doctor import DoctorFinding, command_in, editing
 from loopcron.entry import Entry
-from loopcron.errors import LoopBusy, LoopcronError, explain
+from loopcron.errors import LoopBusy, LoopcronError
 from loopcron.scheduler import adding, preflight, variables
 from loopcron.scheduler.listing import EntryRow
 from loopcron.state import entries
@@ -29,7 +30,7 @@ def examine(row: EntryRow, home: Path, *, test_alerts: bool) -> list[DoctorFindi
     if entry is None or entry.ended:
         return found
     store = store_of(StateDir(home, entry.id), entry)
-    if row.state != "unknown" and not guard.held(store.folder):  # launchd's warnings load the loop
+    if row.state != "unknown" and not guard.changed_files(store.folder):  # launchd's warnings load the loop
         # Only cron can be read while it is not running. The others then fail to answer, so their warnings are lesser.
         level: Literal["fault", "note"] = "fault" if entry.backend == "crontab" else "note"
         for warning in store.scheduler.warnings(entry):

@@ -10,6 +10,7 @@ from loopcron.engine.runner import open_state
 from loopcron.errors import LoopcronError
 from loopcron.extensions import last_provider
 from loopcron.gate import person
+from loopcron.redact.shapes import masked
 from loopcron.state import lock, snapshot
 from loopcron.state.home import StateDir
 from loopcron.state.snapshot import Snapshot
@@ -21,14 +22,15 @@ class Asked:
     def __init__(self, folder: StateDir, state: Snapshot) -> None:
         self._folder = folder
         self._state = state
-        self.changed = guard.held(folder)
+        self.changed = guard.changed_files(folder)
         """Protected files that changed while the worker ran. Nothing else is asked until they are dealt with."""
         self.question = None if self.changed else person.open_question(folder, state)
         self.note = state.report.note if state.report else ""
 
     def differences(self, path: Path | None) -> dict[str, str]:
         """A diff for each file that workers changed since the goal was last met. `path` is the loop's file."""
-        return last_provider(self._folder).differences(self._folder, path, self._state.attempt.first_run)
+        diffs = last_provider(self._folder).differences(self._folder, path, self._state.attempt.first_run)
+        return {name: masked(diff) for name, diff in diffs.items()}
 
     def answer(self, *, approved: bool, note: str = "") -> None:
         if self.changed and not approved:

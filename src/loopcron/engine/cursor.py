@@ -46,9 +46,10 @@ def start_over(state: Snapshot, definition_hash: str, date: str, usd: float = 0)
     state.question = None
 
 
-def start_afresh(state: Snapshot, definition_hash: str, date: str) -> None:
-    """As the user asked, so earlier attempts no longer count either."""
+def start_afresh(state: Snapshot, definition_hash: str, date: str, seconds: float = 0) -> None:
+    """As the user asked, so earlier attempts no longer count either. `seconds` is time that is used already."""
     start_over(state, definition_hash, date)
+    state.attempt.seconds = seconds
     state.report = None
     state.unmet = 0
 
@@ -168,13 +169,13 @@ def renew(state: Snapshot, date: str) -> None:
     state.attempt = Attempt(last.definition_hash, date, stage=last.stage, notes=last.notes, first_run=last.first_run)
 
 
-def renew_if_rejected(state: Snapshot, verdict: Verdict, date: str) -> bool:
+def renew_if_rejected(state: Snapshot, verdict: Verdict, date: str, rounds_used: int = 0) -> None:
     """A person's no reopens a met goal at this stage. From the first, they would only be asked the same again."""
     if state.attempt.ended != "met" or verdict.by != "person" or verdict.ok:
-        return False
+        return
     renew(state, date)
     state.attempt.first_run = None
-    return True
+    state.attempt.rounds = rounds_used
 
 
 # Rounds
@@ -229,7 +230,7 @@ def _keep_note(attempt: Attempt, note: str, cut: Cutoff | None) -> None:
 
 def _shown(changes: Mapping[str, Change]) -> list[str]:
     ordered = sorted(changes, key=lambda name: (changes[name].ignored, _ORDER_SHOWN.index(changes[name].verb)))
-    return [encodable(changes[name].told(name))[:200] for name in ordered[:_CHANGES_SHOWN]]
+    return [encodable(changes[name].describe(name))[:200] for name in ordered[:_CHANGES_SHOWN]]
 
 
 def count_cut(state: Snapshot) -> bool:

@@ -9,6 +9,7 @@ from loopcron.runtime.context import RoundContext
 from loopcron.state import entries, snapshot
 from loopcron.state.home import StateDir
 from loopcron.state.snapshot import Snapshot
+from loopcron.util import log
 from loopcron.workspace import guard, scripts
 from loopcron.workspace.undo_store import UndoStore
 
@@ -38,11 +39,9 @@ def others_files(folder: StateDir) -> list[Path]:
     """What other scheduled loops will later run, perhaps unconfined."""
     found = []
     for other in StateDir.all(folder.home):
-        try:
+        with log.ignoring(LoopcronError, OSError):  # that loop's own firing reports it
             if other.id != folder.id and (entry := entries.live(other)):
                 found += [Path(entry.loop), Path(entry.command[0])]
                 if not entry.loop.lower().endswith(".py"):  # reading one of those would run it, with this loop's keys
                     found += guard.own_files(config.load(Path(entry.loop)), snapshot.load(other).made)
-        except (LoopcronError, OSError):
-            continue  # that loop's own firing reports it
     return found

@@ -5,12 +5,13 @@ from functools import partial
 from typing import NamedTuple
 
 from loopcron.agents import AgentDriver, Handoff, agent_for, evidence, prompts
+from loopcron.diagnostics import explain
 from loopcron.engine import cursor
 from loopcron.engine.cursor import Occurrence
 from loopcron.engine.protection import protect
 from loopcron.engine.strategy import RunStrategy
 from loopcron.entry import Pause
-from loopcron.errors import LoopcronError, Yielded, explain
+from loopcron.errors import LoopcronError, Yielded
 from loopcron.events import Defined, HandedOff, Judged, Notice, RoundStarted, StageStarted, Verdict
 from loopcron.extensions import Extensions
 from loopcron.gate import consent, person
@@ -22,6 +23,7 @@ from loopcron.runtime.context import RoundContext, RunContext
 from loopcron.runtime.extension import Start
 from loopcron.state import definitions, entries, snapshot
 from loopcron.state.snapshot import Snapshot
+from loopcron.util import log
 from loopcron.util.text import count, one_line
 from loopcron.workspace import guard
 from loopcron.workspace.undo_store import UndoStore
@@ -107,6 +109,8 @@ class Engine:
         cursor.forget_work(self.state, note)
 
     def _resume(self) -> None:
+        attempt = self.state.attempt
+        log.debug("the attempt has used %s rounds and $%s; it ended %s", attempt.rounds, attempt.usd, attempt.ended)
         self._adopt()
         if self._options.fresh:
             cursor.start_afresh(self.state, self.context.loop.definition_hash, self.context.run.date)
@@ -156,7 +160,7 @@ class Engine:
             context.emit(Defined(definitions.keep(self._folder, loop, redact)))
         self.budget.limits = loop.limits
         if state.attempt.definition_hash != loop.definition_hash:
-            if state.attempt.definition_hash:
+            if state.attempt.definition_hash and not self._options.fresh:
                 context.emit(Notice("The goal, a prompt or a check changed, so a new attempt starts."))
             cursor.start_over(state, loop.definition_hash, context.run.date)
             state.unmet = 0
@@ -179,6 +183,9 @@ class Engine:
         context, stage = self._at(0 if attempt.ended in SETTLED else attempt.rounds)
         verdict, signature = self._strategy.decide(context, stage)
         recorded = cursor.record_verdict(self.state, verdict, signature, context.run.date, context.run.clock())
+        log.debug(
+            "gate of stage %s, by %s: ok=%s, impossible=%s", stage.name, verdict.by, verdict.ok, verdict.impossible
+        )
         if verdict.impossible:  # on disk before anyone is told, so that no crash lets a worker try again
             self._hold(verdict)
         context.emit(Judged(recorded.round, *verdict))
@@ -247,6 +254,7 @@ class Engine:
         except Exception as problem:
             error = explain(problem)
             counted = self._uses_up_round(error, worker)
+            log.debug("the round ended %s, and %s", error.outcome, "counts" if counted else "is given back")
             never_acted = worker.metered and budget.replies == replies_before
             if never_acted and not counted:
                 cursor.withdraw_round(state, ended_before)

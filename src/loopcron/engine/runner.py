@@ -8,20 +8,22 @@ from pathlib import Path
 from typing import NamedTuple
 
 from loopcron import config
+from loopcron.diagnostics import explain, start_log
 from loopcron.engine import cursor
 from loopcron.engine.rounds import Engine, RunOptions
-from loopcron.errors import LoopcronError, explain
+from loopcron.errors import LoopcronError
 from loopcron.events import Emit, Event, Exit, Started
 from loopcron.extensions import workspace_provider
 from loopcron.loop import LoopConfig
 from loopcron.outcomes import Ending
 from loopcron.runtime.context import Person, RoundContext, RunContext
-from loopcron.sandbox.box import sweep
+from loopcron.sandbox.box import remove_stale_scratch
 from loopcron.state import entries, history, lock, owner, snapshot
 from loopcron.state.files import Damaged
 from loopcron.state.home import StateDir
 from loopcron.state.salvage import salvage
 from loopcron.state.snapshot import LastRun, Snapshot
+from loopcron.util import log
 from loopcron.util.stop import Stop
 from loopcron.util.text import clip, one_line
 from loopcron.util.times import iso, local, zone_named
@@ -59,9 +61,10 @@ def run_file(
 
     `load` gives a loop that is not read from `path`. `owned` is called once the lock is held.
     """
+    start_log()
     load = load or (lambda: config.load(path))
     folder = StateDir.of(home, path)
-    if not guard.held(folder):  # if the worker broke the file, that is what the run must report
+    if not guard.changed_files(folder):  # if the worker broke the file, that is what the run must report
         load()
     entry = entries.live(folder)
     due = local(clock(), zone_named(entry.timezone if entry else None))
@@ -86,9 +89,10 @@ def open_state(folder: StateDir, crashed: owner.Owner | None, now: float) -> Sna
         crashed = None
     cut = state.attempt.phase == "work"
     if cut:
+        log.debug("closing a round that was left open by %s", crashed)
         cursor.close_crashed_round(state, UndoStore(folder).compare(crashed.beat + owner.BEAT + 1 if crashed else None))
     if crashed:
-        sweep(folder / "sandbox")
+        remove_stale_scratch(folder / "sandbox")
         cursor.count_crashed_time(state, crashed.since, crashed.beat)
         state.stuck_since = state.stuck_since or now
     if crashed or cut:
@@ -120,6 +124,7 @@ class _Run:
             state.not_before = state.progress.quiet_until = 0
         before = state.last
         ending = self._work()
+        log.debug("run %s of %s ends %s (%s)", self._log.run, self._request.folder.id, ending.outcome, ending.why.cause)
         exit = self._conclude(ending)
         context = self._engine.context if self._engine else None
         try:

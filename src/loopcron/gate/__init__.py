@@ -1,7 +1,5 @@
 """The gate: commands, then judges, then a person. Each costs more than the last, and the first to fail ends it."""
 
-import hashlib
-import re
 from functools import cached_property
 from typing import NamedTuple
 
@@ -14,13 +12,12 @@ from loopcron.loop import Role, Stage
 from loopcron.runtime.budget import Budget
 from loopcron.runtime.context import RoundContext
 from loopcron.state.snapshot import Question, RoundReport, Snapshot
-from loopcron.util.normalize_output import normalize_output
+from loopcron.util.failure_signature import failure_signature
 from loopcron.util.text import clip, count
 from loopcron.util.times import local
 
 REASON_SIZE = 4_000
 REVIEWS_SIZE = 3_000
-_INCIDENTAL = r"\b\d\d:\d\d:\d\d(?:[.,]\d+)?|\b0x[0-9a-f]{6,}|/tmp/\S+|\b\d+(?:\.\d+)? ?m?s\b"
 
 
 class Decision(NamedTuple):
@@ -85,7 +82,9 @@ class Gate:
         if answered is None:
             found = [] if self._only_a_person else [so_far.reason]
             evidence = "\n".join([*found, *(state.report.reviews or () if state.report else ())])
-            state.question = person.question("gate", "\n".join(stage.questions), context, state, evidence)
+            state.question = person.question(
+                "gate", context.redact("\n".join(stage.questions)), context, state, evidence
+            )
             raise person.waiting(state.question)
         state.question = answered._replace(heard=True, due=context.run.due.timestamp())
         return Decision(person.verdict_of(answered), failure_signature(answered.note))
@@ -146,7 +145,3 @@ class Gate:
             context.emit(Reviewed(reviewer.name, note))
             notes.append(f"{reviewer.name}: {note}")
         self._state.report = report._replace(reviews=notes)
-
-
-def failure_signature(failure: str) -> str:
-    return hashlib.sha256(re.sub(_INCIDENTAL, "", normalize_output(failure)).encode()).hexdigest()[:16]

@@ -58,9 +58,10 @@ def evaluate(check: Check, result: Finished, name: str, output: str, size: int =
     if ok and check.contains and check.contains not in result.out:
         ok = False
         detail += ", without that text"
-    if not ok and result.confined and not check.network:
+    offline = not ok and result.confined and not check.network
+    if offline:
         detail += "; it ran offline"
-    return Checked(name, ok, detail, output)
+    return Checked(name, ok, detail, output, result.code is None, offline)
 
 
 def require_ran(

@@ -188,17 +188,15 @@ class Loop:
             exit = run_file(
                 self.path, state, variables, stop=stop, emit=emit, options=options, load=self._define, owned=owned
             )
-            return exit._replace(reason=self._advising(exit.reason))
+            return exit.reworded(self._advising)
 
         return Run(begin, parse_duration(deadline) if deadline else None)
 
     def status(self) -> dict[str, Any]:
         """What `loopcron status --json` prints."""
-        from loopcron.state import remote
         from loopcron.state.status import status_of
 
-        with remote.view(self._folder) as folder:
-            return status_of(folder, time.time())
+        return status_of(self._folder, time.time())
 
     def approve(self, note: str = "") -> None:
         """Answer the question that the last run ended `waiting` with."""
@@ -231,10 +229,7 @@ class Loop:
             raise LoopcronError('`until` is "settled" or "forever", and `max_runs` is 1 or more.')
         from loopcron.scheduler.adding import AddOptions
 
-        late = 0.0 if catch_up == "off" else parse_duration(catch_up) if catch_up else None
-        options = AddOptions(
-            schedule, until, backend, tz, max_runs, parse_duration(expires) if expires else None, late, replace
-        )
+        options = AddOptions(schedule, until, backend, tz, max_runs, expires, catch_up, replace)
         return scheduling.add(self._define(), options, ask)
 
     @property

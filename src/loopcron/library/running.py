@@ -5,8 +5,9 @@ import threading
 from collections.abc import AsyncIterator, Callable, Generator, Iterator
 from typing import Any
 
-from loopcron.errors import explain
+from loopcron.diagnostics import explain
 from loopcron.events import Emit, Event, Exit, HandedOff
+from loopcron.outcomes import Explanation
 from loopcron.util.stop import Stop
 
 Begin = Callable[[Stop, Emit, Callable[[], None]], Exit]
@@ -124,12 +125,12 @@ class Run:
                 with self._notifying():
                     self._events.append(event)
 
-        exit = Exit("error", "The run's thread was ended from within.")
+        exit = Exit.of("error", Explanation("The run's thread was ended from within."))
         try:
             exit = begin(self._stop, emit, owned)
         except Exception as problem:
             error = explain(problem)
-            exit = Exit(error.outcome, str(error))
+            exit = Exit.of(error.outcome, error.why)
             self._start_error = None if self._owned else error
         finally:
             with self._notifying():

@@ -7,6 +7,8 @@ import json
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import ClassVar
+from weakref import WeakSet
 
 from loopcron.loop import LoopConfig
 from loopcron.redact import inline
@@ -54,8 +56,12 @@ def _model_keys(loop: LoopConfig) -> list[str]:
 class Redactor:
     """Replaces known secrets with a marker that names them. `caught` is told the first time that each is found."""
 
+    instances: ClassVar["WeakSet[Redactor]"] = WeakSet()
+    """All that are in use, so that the debug log can redact whatever any run knows."""
+
     def __init__(self, caught: Callable[[str], None] = lambda name: None, *, values_only: bool = False) -> None:
         """With `values_only`, a setting's whole line is no secret; only its value may be."""
+        self.instances.add(self)
         self._values_only = values_only
         self._labels: dict[str, list[str]] = {}
         """For each secret, every source that holds it. Its marker names the first."""

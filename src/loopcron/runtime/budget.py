@@ -9,6 +9,7 @@ from loopcron.errors import OutOfBudget
 from loopcron.events import Who
 from loopcron.loop import Limits
 from loopcron.state.snapshot import Snapshot
+from loopcron.util import log
 from loopcron.util.text import dollars
 
 JUDGES_SHARE = 0.1
@@ -109,6 +110,7 @@ class Budget:
             if cost > usd:
                 self._save()
 
+        log.debug("reserving $%s", usd)
         add(usd)
         try:
             if usd:

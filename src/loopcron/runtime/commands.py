@@ -4,10 +4,10 @@ import contextlib
 from typing import NamedTuple, NoReturn
 
 from loopcron.errors import TRY_LATER, Blocked, Deferred, LoopcronError
-from loopcron.loop import Check, Command, Permissions, shown
+from loopcron.loop import Check, Command, NetworkPolicy, Permissions, shown
 from loopcron.runtime.context import RoundContext
 from loopcron.sandbox.box import Box
-from loopcron.sandbox.choice import NoSandbox
+from loopcron.sandbox.selection import NoSandbox
 from loopcron.util.times import duration
 
 NOT_RUN = (126, 127)
@@ -52,7 +52,13 @@ class CommandRunner(contextlib.ExitStack):
         self._boxes: dict[Permissions, Box] = {}
 
     def run(
-        self, command: Command, permissions: Permissions, timeout: float, *, network: bool, stdin: bytes | None = None
+        self,
+        command: Command,
+        permissions: Permissions,
+        timeout: float,
+        *,
+        network: NetworkPolicy,
+        stdin: bytes | None = None,
     ) -> Finished:
         """Raises NoSandbox if `permissions` calls for one and none works."""
         if permissions not in self._boxes:

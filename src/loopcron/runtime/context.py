@@ -15,8 +15,9 @@ from loopcron.loop import LoopConfig, Permissions
 from loopcron.redact.redactor import Redactor, private_variables
 from loopcron.sandbox import visible
 from loopcron.sandbox.box import Box, Policy
-from loopcron.sandbox.choice import Sandboxes
+from loopcron.sandbox.selection import Sandboxes
 from loopcron.state.home import StateDir
+from loopcron.util.paths import passes_through, under
 from loopcron.util.stop import Stop
 from loopcron.util.text import clip, encodable
 from loopcron.workspace import scripts, walk
@@ -195,8 +196,8 @@ class RoundContext(NamedTuple):
         extras = [*filter(visible.is_environment, (*prefixes, *(folder / ".venv" for folder in above)))]
         extras += [folder / name for folder in above for name in ("node_modules", ".gitignore")]
         # A path that a worker can write to may be a link by now, so only others may widen what is shown.
-        theirs = visible.under((loop.workspace, *loop.writable))
-        extras = [path.resolve() for path in extras if not visible.passes_through(str(path), theirs)]
+        theirs = under((loop.workspace, *loop.writable))
+        extras = [path.resolve() for path in extras if not passes_through(str(path), theirs)]
         too_wide = {*loop.workspace.parents, Path(self.run.environ.get("HOME") or Path.home()).resolve()}
         extras = [path for path in extras if path not in too_wide]
         return [*(path.resolve() for path in (*self.scan.git, *named) if not theirs(path)), *extras]

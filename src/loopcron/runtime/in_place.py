@@ -13,7 +13,8 @@ from loopcron.runtime.extension import Rounds
 from loopcron.state import lock
 from loopcron.state.home import StateDir, id_of
 from loopcron.util.times import DAY
-from loopcron.workspace.undo_store import UndoStore, Version, lstat
+from loopcron.util.tree import lstat
+from loopcron.workspace.undo_store import SavedFile, UndoStore, Version, parse
 
 _LARGEST_DIFFED = 1_000_000
 
@@ -64,8 +65,8 @@ class InPlace:
 def _diff(store: UndoStore, path: Path, old: Version, new: Version) -> str:
     import difflib
 
-    before = _lines(old, Path(store.blob(old)) if old.startswith("file ") else None)
-    after = _lines(new, path if new.startswith("file ") else None)
+    before = _lines(old, Path(store.blob(old)) if isinstance(parse(old), SavedFile) else None)
+    after = _lines(new, path if isinstance(parse(new), SavedFile) else None)
     if before == after:
         if old and new:
             return "(only its mode or line ends)"

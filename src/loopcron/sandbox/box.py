@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from loopcron.loop import Command
+from loopcron.loop import Command, NetworkPolicy
 from loopcron.sandbox import process, visible
 from loopcron.sandbox.process import ProcessResult
 from loopcron.util.paths import is_plain_file
@@ -66,7 +66,9 @@ class Box:
         self._scratch: Path | None = None
         self.cleanup = contextlib.ExitStack()
 
-    def run(self, command: Command, timeout: float, *, network: bool, stdin: bytes | None = None) -> ProcessResult:
+    def run(
+        self, command: Command, timeout: float, *, network: NetworkPolicy, stdin: bytes | None = None
+    ) -> ProcessResult:
         policy = self.policy
         argv = self.argv(command)
         return process.run(argv, cwd=policy.workspace, env=policy.env, timeout=timeout, stop=self.stop, stdin=stdin)
@@ -117,7 +119,9 @@ class Confined(Box):
         self._index: Path | None = None
         """What commands are shown in place of git's own index."""
 
-    def run(self, command: Command, timeout: float, *, network: bool, stdin: bytes | None = None) -> ProcessResult:
+    def run(
+        self, command: Command, timeout: float, *, network: NetworkPolicy, stdin: bytes | None = None
+    ) -> ProcessResult:
         if self._checkout and not self._begun:
             draft = self.scratch("tmp") / "loopcron-index"
             marked = self._confine(self._checkout.marking_command(draft.name), 60, network=False, stdin=None)
@@ -128,7 +132,9 @@ class Confined(Box):
         self._begun = True
         return self._confine(command, timeout, network=network, stdin=stdin)
 
-    def _confine(self, command: Command, timeout: float, *, network: bool, stdin: bytes | None) -> ProcessResult:
+    def _confine(
+        self, command: Command, timeout: float, *, network: NetworkPolicy, stdin: bytes | None
+    ) -> ProcessResult:
         raise NotImplementedError
 
     @property
@@ -136,7 +142,7 @@ class Confined(Box):
         """Where that index is kept."""
         return self.scratch("git")
 
-    def _variables(self, *, network: bool) -> dict[str, str]:
+    def _variables(self, *, network: NetworkPolicy) -> dict[str, str]:
         """uv rebuilds a project whose files it finds copied or touched, and offline that could only fail."""
         installed = not network and (self.policy.workspace / ".venv").is_dir()
         return {"UV_NO_SYNC": "1", **self.policy.env} if installed else dict(self.policy.env)
@@ -162,7 +168,7 @@ def _scratch_prefix(store: Path) -> str:
     return f"loopcron-{store.parent.name}-"
 
 
-def sweep(store: Path) -> None:
+def remove_stale_scratch(store: Path) -> None:
     """Remove the scratch folders that a crashed run of this loop left."""
     for left in Path(tempfile.gettempdir()).glob(_scratch_prefix(store) + "*"):
         if not left.is_symlink() and left.stat().st_uid == store.parent.stat().st_uid:

@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 from loopcron.errors import Blocked
-from loopcron.loop import Command
+from loopcron.loop import Command, NetworkPolicy
 from loopcron.sandbox import process, visible
 from loopcron.sandbox.box import Confined, Policy, Unavailable
 from loopcron.sandbox.process import ProcessResult
@@ -34,7 +34,9 @@ class Bubblewrap(Confined):
         self._changeable = policy.changeable
         self._program = self.require("bwrap", "bubblewrap")
 
-    def _confine(self, command: Command, timeout: float, *, network: bool, stdin: bytes | None) -> ProcessResult:
+    def _confine(
+        self, command: Command, timeout: float, *, network: NetworkPolicy, stdin: bytes | None
+    ) -> ProcessResult:
         policy = self.policy
         fixed, guards = self._plan
         # bwrap would put an empty file in place of one that the user has deleted since.

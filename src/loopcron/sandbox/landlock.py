@@ -5,6 +5,7 @@ import sys
 import threading
 from collections.abc import Callable
 
+from loopcron.loop import NetworkPolicy
 from loopcron.sandbox import kernel, visible
 from loopcron.sandbox.box import Policy, Unavailable
 from loopcron.sandbox.path_rules import PathRules, PathRuleSandbox
@@ -23,7 +24,7 @@ class Landlock(PathRuleSandbox):
         if kernel.abi() < kernel.ABI_WITH_TRUNCATE:
             raise Unavailable("Landlock is off, or older than Linux 6.2")
 
-    def launcher(self, paths: PathRules, *, network: bool) -> list[str]:
+    def launcher(self, paths: PathRules, *, network: NetworkPolicy) -> list[str]:
         hidden = [*paths.hidden, *visible.system_secrets()]
         home = self.policy.home.resolve()
         system = [(root, [*hidden, home]) for root in {*map(real, (*visible.SYSTEM, "/proc"))}]

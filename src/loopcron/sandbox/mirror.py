@@ -5,7 +5,6 @@ whose stamp has moved was changed by a command; an original whose stamp has move
 never written over.
 """
 
-import contextlib
 import os
 import re
 import shutil
@@ -22,7 +21,7 @@ from loopcron.sandbox.git_index import Checkout, enclosing_git
 from loopcron.sandbox.visible import CACHES
 from loopcron.state import files
 from loopcron.state.home import id_of, private
-from loopcron.util import tree
+from loopcron.util import log, tree
 from loopcron.util.paths import around, is_plain_file, is_real, pointed_at, under, within
 from loopcron.util.tree import FOLDER, stamp
 
@@ -227,7 +226,7 @@ class Mirror:
         return True
 
     def _save(self) -> None:
-        with contextlib.suppress(OSError):  # an old index only means copying more
+        with log.ignoring(OSError):  # an old index only means copying more
             if repr(self._index) != self._saved:
                 files.save(self._file, self._index, sync=False)
 

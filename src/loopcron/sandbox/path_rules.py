@@ -5,7 +5,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from loopcron.loop import Command
+from loopcron.loop import Command, NetworkPolicy
 from loopcron.sandbox import process, visible
 from loopcron.sandbox.box import Confined, Policy
 from loopcron.sandbox.mirror import Mirror
@@ -39,10 +39,12 @@ class PathRuleSandbox(Confined):
         if self._in_place:
             self._checkout = None  # git finds the real files, with the times that it knows
 
-    def launcher(self, paths: PathRules, *, network: bool) -> list[str]:
+    def launcher(self, paths: PathRules, *, network: NetworkPolicy) -> list[str]:
         raise NotImplementedError
 
-    def _confine(self, command: Command, timeout: float, *, network: bool, stdin: bytes | None) -> ProcessResult:
+    def _confine(
+        self, command: Command, timeout: float, *, network: NetworkPolicy, stdin: bytes | None
+    ) -> ProcessResult:
         kept_copy = self._mirror if self.policy.keep else None
         if kept_copy:
             kept_copy.refresh()

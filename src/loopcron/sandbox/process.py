@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import IO, NamedTuple, cast
 
+from loopcron.util import log
 from loopcron.util.stop import Stop
 
 KEPT = 128 * 1024
@@ -82,6 +83,7 @@ def run(
             _end(child, exited, contained=contained)
             for reader in readers:
                 reader.join(2)  # the tree is gone, unless part of it escaped where only process groups hold it
+        log.debug("it ended with %s", child.returncode if finished else "a timeout")
         if child.returncode:
             stop.check()  # a shutdown signals the command as well as us, and that is no failure of its own
         return ProcessResult(child.returncode if finished else None, out.text(), err.text())
@@ -116,7 +118,7 @@ class Piped:
             while data:
                 data = data[self._in.write(data) :]
 
-    def last_words(self) -> str | None:
+    def exit_report(self) -> str | None:
         """Its exit status and what it wrote to stderr. None while it runs."""
         if not self.ended:
             return None
@@ -139,6 +141,7 @@ def _start(
     piped: bool,
     contained: bool,
 ) -> subprocess.Popen[bytes]:
+    log.debug("starting in %s: %s", cwd, argv)
     inherited: tuple[int, ...] = ()
     if not contained:
         inherited = () if sys.platform == "win32" else _lifeline(cleanup)

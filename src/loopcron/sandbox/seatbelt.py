@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
+from loopcron.loop import NetworkPolicy
 from loopcron.sandbox.box import Policy
 from loopcron.sandbox.path_rules import PathRules, PathRuleSandbox
 from loopcron.util.paths import under
@@ -41,7 +42,7 @@ class Seatbelt(PathRuleSandbox):
         super().__init__(policy, stop)
         self._program = self.require("sandbox-exec", "sandbox-exec")
 
-    def launcher(self, paths: PathRules, *, network: bool) -> list[str]:
+    def launcher(self, paths: PathRules, *, network: NetworkPolicy) -> list[str]:
         names: dict[Path, str] = {}
 
         def rule(action: str, targets: Iterable[Path], kind: str = "subpath") -> str:

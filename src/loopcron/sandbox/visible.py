@@ -6,9 +6,7 @@ from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 
-from loopcron.util.paths import passes_through as passes_through
-from loopcron.util.paths import under as under
-from loopcron.util.paths import within as within
+from loopcron.util.paths import passes_through, under
 
 SYSTEM = (
     *("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc", "/opt", "/sys", "/var/lib/dpkg"),

@@ -12,6 +12,7 @@ from typing import Any
 from loopcron.loop import LoopConfig
 from loopcron.state import files
 from loopcron.state.home import StateDir, private
+from loopcron.util import log
 
 KEEP = 125
 """More than there are logs of runs."""
@@ -21,7 +22,7 @@ def keep(folder: StateDir, loop: LoopConfig, redact: Callable[[str], str]) -> st
     """Returns the hash. It is taken after scrubbing, so that nobody can test guesses at a secret against it."""
     data = json.dumps(_redacted(files.plain(loop), redact), separators=(",", ":")).encode()
     path = _path(folder, digest := _digest(data))
-    with contextlib.suppress(OSError):  # like all history, it never fails a run
+    with log.ignoring(OSError):  # like all history, it never fails a run
         if path.exists() and path.read_bytes() == data:
             path.touch()
         else:

@@ -13,6 +13,7 @@ from typing import Any, Literal, TypeVar, Union, cast, get_args, get_origin
 
 from loopcron.errors import LoopcronError
 from loopcron.state import migrations
+from loopcron.util import log
 
 DRAFT = ".loopcron-new"
 """Ends the name of a file while it is being written."""
@@ -90,10 +91,9 @@ def load(path: Path, kind: type[T], fix: str = "Move it away to start afresh.") 
 
 def load_hint(path: Path, kind: type[T]) -> T | None:
     """For files that only save time: a damaged one counts as absent."""
-    try:
+    with log.ignoring(Damaged):
         return load(path, kind)
-    except Damaged:
-        return None
+    return None
 
 
 def plain(value: Any) -> Any:
@@ -112,7 +112,8 @@ def plain(value: Any) -> Any:
 @cache
 def decoder(kind: Any) -> Callable[[Any], Any]:
     """A function that builds `kind` from JSON values, and raises on any of the wrong type."""
-    origin, args = get_origin(kind), get_args(kind)
+    origin = get_origin(kind)
+    args = get_args(kind)
     if origin in (Union, types.UnionType):
         present = decoder(args[0])
         return lambda value: None if value is None else present(value)

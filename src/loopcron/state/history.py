@@ -11,6 +11,7 @@ from typing import Any
 
 from loopcron.events import Defined, Event, Exit, Notice, Replayed, Spent, Text, ToolAnswered, ToolUsed, as_json
 from loopcron.state.home import StateDir, private
+from loopcron.util import log
 from loopcron.util.times import iso
 
 FILE, OLDER, SUMMED = "history.jsonl", "history.1.jsonl", "history.days.jsonl"
@@ -26,7 +27,7 @@ KEEP_LOGS, KEEP_IDLE_LOGS = 100, 20
 
 def record(folder: StateDir, line: dict[str, Any]) -> None:
     """Add a line. History is for people, so failing to write it never fails a run."""
-    with contextlib.suppress(OSError):
+    with log.ignoring(OSError):
         with open(folder / FILE, "a+b") as file:
             size = file.tell()
             file.seek(max(0, size - 1))
@@ -113,7 +114,7 @@ def last_run(folder: StateDir) -> str | None:
 def cut_short(folder: StateDir, usd_total: float) -> dict[str, Any]:
     """Which run a crash ended, if any, and what was charged since the line before."""
     found: dict[str, Any] = {}
-    with contextlib.suppress(OSError, TypeError):
+    with log.ignoring(OSError, TypeError):
         before = next((line for line in latest(folder) if "usd_total" in line), {})
         found["metered_usd"] = round(max(usd_total - before.get("usd_total", 0), 0), 9)
         run = next(reversed(logs(folder)), None)
@@ -145,7 +146,7 @@ class RunLog:
             if self._cut:
                 return
             self._cut, event = True, Notice("The log is too long. From here on, some events are left out of it.")
-        with contextlib.suppress(OSError):
+        with log.ignoring(OSError):
             self._size += self._file.write(json.dumps({**as_json(event), "at": iso(time.time())}).encode() + b"\n")
 
     def _tally(self, event: Event) -> None:
@@ -161,11 +162,11 @@ class RunLog:
     def close(self, *, idle: bool) -> None:
         self._file.close()
         if idle:
-            with contextlib.suppress(OSError):
+            with log.ignoring(OSError):
                 os.replace(self._path, self._logs / f"{self.run}.idle.jsonl")
             self._prune(idle=True, keep=KEEP_IDLE_LOGS)
 
     def _prune(self, *, idle: bool, keep: int) -> None:
         for name in [name for name in self._earlier.values() if (".idle." in name) == idle][:-keep]:
-            with contextlib.suppress(OSError):
+            with log.ignoring(OSError):
                 (self._logs / name).unlink()

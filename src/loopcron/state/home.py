@@ -6,9 +6,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-JOURNAL = "memory.json"
-"""In a loop's folder while a run has changes to its knowledge base that are not yet recorded."""
-
 
 class Host(NamedTuple):
     """A container that runs one loop from a copy of its files."""

@@ -12,6 +12,7 @@ import portalocker
 from loopcron.errors import LoopBusy, LoopcronError
 from loopcron.state import files, owner
 from loopcron.state.home import StateDir, private
+from loopcron.util import log
 from loopcron.util.stop import Stop
 
 _LISTEN = 0.2
@@ -72,7 +73,7 @@ def own(folder: StateDir, stop: Stop, *, force: bool = False) -> Iterator[owner.
                         stop.cancel("Stopped by `loopcron stop`", by_person=True)
                 if time.monotonic() - last >= owner.BEAT:
                     last = time.monotonic()
-                    with contextlib.suppress(OSError):  # the run itself reports a full disk
+                    with log.ignoring(OSError):  # the run itself reports a full disk
                         beat()
 
         beat()

@@ -57,6 +57,8 @@ def upgrade_line(line: Json) -> None:
         line["why"] = _explanation(line["outcome"], line["reason"])
     elif kind == "handoff" and "cut_by" not in line:
         line["cut_by"] = _cutoff_cause(line["cut"] or "")
+    elif kind == "check" and "offline" not in line:
+        line |= {"timed_out": line["detail"].startswith("timed out"), "offline": "it ran offline" in line["detail"]}
     elif kind == "ended" and "unmet" not in line:
         line["unmet"] = "unmet" in line.get("reason", "")
 

@@ -1,6 +1,5 @@
 """The heartbeat, which says who holds a loop's lock. Reading it never touches the lock."""
 
-import contextlib
 import os
 import sys
 import time
@@ -9,6 +8,7 @@ from typing import NamedTuple
 from loopcron.errors import LoopcronError
 from loopcron.state import files
 from loopcron.state.home import StateDir
+from loopcron.util import log
 
 FILE = "owner.json"
 CRASHED_FILE = "crashed.json"
@@ -96,11 +96,11 @@ def end(folder: StateDir, grace: float = 10.0) -> Owner | None:
             time.sleep(0.02)
         return True
 
-    with contextlib.suppress(OSError):  # on a full disk it is killed instead
+    with log.ignoring(OSError):  # on a full disk it is killed instead
         (folder / STOP_FILE).write_bytes(owner.name)
         gone(0 if owner.hung else grace)
     if not gone(0):
-        with contextlib.suppress(OSError):  # it may have gone just now
+        with log.ignoring(OSError):  # it may have gone just now
             os.kill(owner.pid, 9)
         if not gone(grace):
             raise LoopcronError(

@@ -18,7 +18,7 @@ from loopcron.errors import LoopBusy
 from loopcron.loop import LoopConfig
 from loopcron.state import entries, files, owner, snapshot
 from loopcron.state.home import StateDir, private
-from loopcron.state.store import LoopStore, store_of
+from loopcron.state.store import LoopStore
 from loopcron.util.log import debug, ignoring
 
 
@@ -210,10 +210,6 @@ class RemoteStore(LoopStore):
         last = snapshot.load(self.folder).last
         latest_start = max(holder.since if holder else 0, last.started if last else 0)
         return self._last if self._last.path.is_dir() and latest_start <= self.entry.created else self.folder
-
-
-def view(folder: StateDir) -> contextlib.AbstractContextManager[StateDir]:
-    return store_of(folder).view()
 
 
 @contextlib.contextmanager

@@ -34,8 +34,9 @@ class Watch(NamedTuple):
 def waiting(found: Watch, changed: Iterable[str]) -> Waiting:
     names = some(sorted(name.removeprefix(found.workspace + os.sep) for name in changed))
     return Waiting(
-        f"Protected files changed while the worker of {found.loop} ran: {names}. Nothing runs until they are restored "
-        "(`loopcron undo`) or you accept the change (`loopcron approve`)."
+        f"Protected files changed while the worker of {found.loop} ran: {names}.",
+        "Nothing runs until they are restored (`loopcron undo`) or you accept the change (`loopcron approve`).",
+        "protected_files",
     )
 
 

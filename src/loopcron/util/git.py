@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from loopcron.errors import Deferred, LoopcronError
+from loopcron.util import log
 from loopcron.util.paths import passes_through, under
 from loopcron.util.text import one_line
 
@@ -84,6 +85,7 @@ class GitRunner:
 
     def run(self, *words: str, cwd: Path, stdin: str = "", env: Mapping[str, str] | None = None) -> GitResult:
         """Git outlives this process if that is killed, so that it leaves no lock in the user's repository."""
+        log.debug("running in %s: git %s", cwd, words)
         try:
             done = subprocess.run(
                 self.argv(words),

@@ -101,7 +101,7 @@ def _states(watched: list[Path], named: set[Path], is_sealed: Callable[[Path], b
     return states
 
 
-def held(folder: StateDir) -> list[str]:
+def changed_files(folder: StateDir) -> list[str]:
     """The guarded files that changed while this loop's worker ran, and have not been restored or approved."""
     found = watches.load(watches.path_of(folder))
     return sorted(_changed(found)) if found else []

@@ -1,12 +1,12 @@
 """Reverting what a run changed, without overwriting any later edit."""
 
-import contextlib
 import hashlib
 import os
 import shutil
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from loopcron.util import log
 from loopcron.workspace.undo_store import Changes, SavedFile, SavedLink, UndoStore, Version, lstat_within, parse
 
 
@@ -30,7 +30,7 @@ def apply(store: UndoStore, run: str, changes: Changes) -> list[UndoStep]:
         if done[name].state == "revert":
             shutil.move(workspace / name, _backup_path(store, run, name))
     for name in sorted(changes.folders, reverse=True):
-        with contextlib.suppress(OSError):
+        with log.ignoring(OSError):
             if lstat_within(workspace, name):
                 (workspace / name).rmdir()
     for name in changes.files.keys() - done.keys():

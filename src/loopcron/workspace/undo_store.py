@@ -3,7 +3,6 @@
 Contents are stored once, by hash, and a file whose size and times are unchanged is not read again.
 """
 
-import contextlib
 import hashlib
 import math
 import os
@@ -17,10 +16,10 @@ from typing import NamedTuple
 
 from loopcron.state import files
 from loopcron.state.home import StateDir, private
-from loopcron.util import tree
+from loopcron.util import log, tree
 from loopcron.util.paths import is_real
 from loopcron.util.stop import Stop
-from loopcron.util.tree import lstat as lstat
+from loopcron.util.tree import lstat
 from loopcron.workspace import gitignore, ignored, walk
 
 LARGEST_FILE = 200_000_000
@@ -105,7 +104,7 @@ class Change(NamedTuple):
     def ignored(self) -> bool:
         return self.before == _IGNORED
 
-    def told(self, name: str) -> str:
+    def describe(self, name: str) -> str:
         if not self.ignored:
             return f"{self.verb} {name}"
         return f"{'wrote' if self.after else 'deleted'} {name} (ignored)"  # whether it is new is not known
@@ -324,7 +323,7 @@ def _by_worker(until: float | None) -> Callable[[os.stat_result], bool]:
     """
     streams = []
     for descriptor in (1, 2):
-        with contextlib.suppress(OSError):
+        with log.ignoring(OSError):
             streams.append(os.fstat(descriptor))
     logs = [info for info in streams if stat.S_ISREG(info.st_mode)]
     latest = until * 1e9 if until else math.inf

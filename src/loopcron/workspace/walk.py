@@ -7,7 +7,6 @@ from pathlib import Path
 from loopcron.sandbox.visible import CACHES
 from loopcron.util import tree
 from loopcron.util.tree import is_folder
-from loopcron.util.tree import listing as listing
 from loopcron.workspace import gitignore
 from loopcron.workspace.gitignore import IgnoreFile, ignored
 

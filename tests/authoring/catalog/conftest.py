@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from loopcron.cli import main
-from loopcron.errors import BUG
+from loopcron.diagnostics import BUG
 
 
 @pytest.fixture

@@ -14,6 +14,7 @@ from loopcron.errors import Blocked
 from loopcron.loop import CLIS, LoopConfig, Role
 from loopcron.sandbox import process, visible
 from loopcron.sandbox.process import ProcessResult
+from loopcron.util.paths import passes_through, under, within
 from loopcron.util.stop import Stop
 
 _LOGINS = get_args(Login)
@@ -33,9 +34,9 @@ class Account:
         self._environ = environ
         self._stop = stop
         self.kind: type[Cli] = load(CLIS[role.agent])
-        writable = visible.under(changeable)
+        writable = under(changeable)
         folders = filter(os.path.isabs, environ.get("PATH", "").split(os.pathsep))
-        path = os.pathsep.join(name for name in folders if not visible.passes_through(name, writable))
+        path = os.pathsep.join(name for name in folders if not passes_through(name, writable))
         program = shutil.which(role.agent, path=path)
         if not program or not os.path.isabs(program) or writable(Path(program).resolve()):
             raise Blocked(
@@ -50,7 +51,7 @@ class Account:
         home = Path(self._environ.get("HOME") or Path.home()).resolve()
         folder = Path(self._environ.get(self.kind.home) or home / f".{self._role.agent}").resolve()
         system = () if folder.is_relative_to(home) else map(Path, visible.SYSTEM)
-        if visible.within(folder, (*shown, *system)):
+        if within(folder, (*shown, *system)):
             raise Blocked(
                 f"{self.kind.title} keeps its login in {folder}, where this loop's commands could read it. Narrow "
                 f"`readable` and `writable`, or move it with {self.kind.home}."

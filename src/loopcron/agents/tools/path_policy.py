@@ -7,7 +7,7 @@ from pathlib import Path
 
 from loopcron.errors import ToolError
 from loopcron.runtime.context import RoundContext
-from loopcron.sandbox.visible import within
+from loopcron.util.paths import within
 from loopcron.workspace import scripts
 from loopcron.workspace.patterns import Patterns
 

@@ -1,6 +1,5 @@
 """Records which recipe a loop was adapted from, and finds out whether that recipe has changed since."""
 
-import contextlib
 import hashlib
 import os
 import re
@@ -13,6 +12,7 @@ from loopcron.authoring.formats import reading
 from loopcron.authoring.formats.recipe import BUILT_IN, Header, Recipe
 from loopcron.config.table import read_text
 from loopcron.errors import LoopcronError
+from loopcron.util import log
 from loopcron.util.text import encodable
 
 
@@ -74,7 +74,7 @@ def provenances(folder: Path, known: Sequence[Recipe]) -> list[Provenance]:
     """For the loop files in a folder and in its direct subfolders, and for the saved loops."""
     found = []
     for path in sorted([*folder.glob("*.toml"), *folder.glob("*/*.toml")]):
-        with contextlib.suppress(LoopcronError, OSError):  # some other program's file
+        with log.ignoring(LoopcronError, OSError):  # some other program's file
             found.append(provenance(path, known))
     return [*filter(None, found), *_of_saved(known)]
 

@@ -1,6 +1,5 @@
 """Turns a project's loop into a recipe that holds no secret, and saves it in LOOPS.md."""
 
-import contextlib
 import os
 import shlex
 from pathlib import Path
@@ -18,6 +17,7 @@ from loopcron.redact import inline
 from loopcron.redact.redactor import Redactor
 from loopcron.redact.shapes import secret_in
 from loopcron.state import files
+from loopcron.util import log
 from loopcron.util.text import count, dollars, one_line, printable, some
 from loopcron.workspace import scripts
 from loopcron.workspace.patterns import HIDDEN, Patterns
@@ -82,7 +82,7 @@ def _scripts(loop: LoopConfig) -> tuple[Script, ...]:
         if loop.workspace in path.parents and path == path.resolve() and path.is_file():
             name = path.relative_to(loop.workspace).as_posix()
             if path.stat().st_size <= MAX_SCRIPT_BYTES and not hidden(name):
-                with contextlib.suppress(LoopcronError):  # it is not text
+                with log.ignoring(LoopcronError):  # it is not text
                     found.append(Script(name, read_text(path)))
     return tuple(script for script in found if script.portable)
 

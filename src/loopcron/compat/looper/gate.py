@@ -8,8 +8,9 @@ from loopcron.compat.looper.journal import LooperJournal
 from loopcron.compat.looper.programs import Programs
 from loopcron.compat.looper.spec import Member, Position
 from loopcron.events import Reviewed, Verdict
-from loopcron.gate import REASON_SIZE, REVIEWS_SIZE, Decision, failure_signature
+from loopcron.gate import REASON_SIZE, REVIEWS_SIZE, Decision
 from loopcron.runtime.context import RoundContext
+from loopcron.util.failure_signature import failure_signature
 
 
 class LooperGate:

@@ -10,9 +10,10 @@ from loopcron.compat.looper.gate import LooperGate
 from loopcron.compat.looper.journal import LooperJournal, write
 from loopcron.compat.looper.programs import Programs, require_installed
 from loopcron.compat.looper.spec import CHECKPOINT, CONTEXT_FILE, Position, Spec
+from loopcron.diagnostics import explain
 from loopcron.engine import cursor
 from loopcron.engine.strategy import RunStrategy
-from loopcron.errors import Blocked, LoopcronError, Yielded, explain
+from loopcron.errors import Blocked, LoopcronError, Yielded
 from loopcron.events import Verdict
 from loopcron.gate import Decision
 from loopcron.loop import Stage
@@ -50,8 +51,7 @@ class LooperStrategy(RunStrategy):
         self._programs = Programs(self.budget, journal)
         if not journal.ours or self._plan_lapsed(context):
             # Deleting the workspace is how looper's users start again. Time that another runner spent in it counts.
-            cursor.start_afresh(self.state, context.loop.definition_hash, context.run.date)
-            self.state.attempt.seconds = journal.seconds_before
+            cursor.start_afresh(self.state, context.loop.definition_hash, context.run.date, journal.seconds_before)
             evidence.forget(context.run.folder)
             snapshot.save(context.run.folder, self.state)
         with journal.running():
@@ -133,8 +133,8 @@ class LooperStrategy(RunStrategy):
                 journal.update(plan=evidence.digest(self._text(context, at.path)))
         else:
             journal.log("gate_blocked", gate=gate.name, review=review, failures=verdict.reason)
-        if cursor.renew_if_rejected(self.state, verdict, context.run.date):  # as if this delivery had just been drafted
-            self.state.attempt.rounds = at.round - at.revision
+        drafted = at.round - at.revision  # as if this delivery had just been drafted
+        cursor.renew_if_rejected(self.state, verdict, context.run.date, drafted)
         return decision
 
     def _checkpoint(self, context: RoundContext, at: Position) -> Decision:

@@ -14,6 +14,7 @@ from loopcron.loop import LoopConfig
 from loopcron.sandbox.box import remove_tree
 from loopcron.state.home import private
 from loopcron.util.paths import is_real
+from loopcron.util.tree import listing
 from loopcron.workspace import scripts, walk
 
 
@@ -75,7 +76,7 @@ class Worktree:
 
         @cache
         def generated(folder: Path) -> set[str]:
-            return {entry.name for entry in walk.listing(folder) if walk.generated(entry)}
+            return {entry.name for entry in listing(folder) if walk.generated(entry)}
 
         names = []
         listed = self._copy.git("ls-files", "-z", "-t", "--modified", "--others", "--exclude-standard")

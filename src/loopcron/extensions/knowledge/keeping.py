@@ -4,7 +4,8 @@ import contextlib
 from collections.abc import Iterator
 from pathlib import Path
 
-from loopcron.errors import LoopcronError, ToolError, explain
+from loopcron.diagnostics import explain
+from loopcron.errors import LoopcronError, ToolError
 from loopcron.events import Notice
 from loopcron.extensions import JOURNAL
 from loopcron.extensions.knowledge import base, journal, remember

@@ -128,7 +128,7 @@ class Connection:
     def _explain(self, problem: BaseException | None) -> str:
         problem = _first(problem)
         said = [self._http_error, str(problem) or type(problem).__name__, str((problem and problem.__cause__) or "")]
-        if self._program and (last := self._program.last_words()):
+        if self._program and (last := self._program.exit_report()):
             said = [f"it ended with {last}"]
         text = printable(self._context.redact("; ".join(filter(None, said)), 600))
         return one_line(text, 700).rstrip(".")

@@ -6,7 +6,7 @@ import signal
 import sys
 from collections.abc import Callable
 
-from loopcron.errors import explain
+from loopcron.diagnostics import explain, start_log
 from loopcron.outcomes import EXIT_CODES
 from loopcron.util.stop import Stop
 
@@ -30,6 +30,7 @@ def guarded(action: Callable[[], int]) -> int:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     try:
+        start_log()
         return action()
     except BrokenPipeError:
         return EXIT_CODES["error"]

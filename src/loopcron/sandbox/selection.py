@@ -6,10 +6,11 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from loopcron.errors import Blocked, LoopcronError
-from loopcron.loop import Command
+from loopcron.loop import Command, NetworkPolicy
 from loopcron.sandbox.box import Box, Policy, Unavailable
 from loopcron.sandbox.process import ProcessResult
 from loopcron.state.home import private
+from loopcron.util import log
 from loopcron.util.stop import Stop
 from loopcron.util.text import nearest
 
@@ -93,7 +94,9 @@ class _FirstThatWorks(Box):
         self._sandboxes = sandboxes
         self._box: Box | None = None
 
-    def run(self, command: Command, timeout: float, *, network: bool, stdin: bytes | None = None) -> ProcessResult:
+    def run(
+        self, command: Command, timeout: float, *, network: NetworkPolicy, stdin: bytes | None = None
+    ) -> ProcessResult:
         if self._box:
             # Another kind would lack what earlier commands wrote, and one of them may have broken this on purpose.
             try:
@@ -110,6 +113,7 @@ class _FirstThatWorks(Box):
                 result = self._box.run(command, timeout, network=network, stdin=stdin)
             except Unavailable as problem:
                 self.close()
+                log.debug("the sandbox %s does not work: %s", sandboxes.left[0], problem)
                 sandboxes.problems.append(str(problem))
                 del sandboxes.left[0]
                 continue
