@@ -25,7 +25,7 @@ _SETTLED = 600
 """The Volume's times are in whole seconds and by another clock, so only old ones show that a file is unchanged."""
 
 
-class Delivery(NamedTuple):
+class Upload(NamedTuple):
     changes: dict[Path, bool]
     """Each file to send, or with False to delete."""
     emptied: list[str]
@@ -40,7 +40,7 @@ class Delivery(NamedTuple):
         disk.write({layout.on_volume(path): path for path, sent in self.changes.items() if sent})
 
 
-def plan(disk: Disk, loop: LoopConfig, sending: FileManifest, known: dict[str, Common]) -> Delivery:
+def plan(disk: Disk, loop: LoopConfig, sending: FileManifest, known: dict[str, Common]) -> Upload:
     there, folders = _contents(disk)
     common = dict(known) if layout.on_volume(loop.path) in there else {}  # or else the Volume was emptied
     stamps = {str(path): manifest.stamp(path) for path in sending.files}
@@ -70,7 +70,7 @@ def plan(disk: Disk, loop: LoopConfig, sending: FileManifest, known: dict[str, C
     staying = [name for name in there if wanted.get(name, True)]
     in_the_way = filter(wanted.get, folders)
     emptied = [folder for folder in in_the_way if not any(name.startswith(f"{folder}/") for name in staying)]
-    return Delivery(changes, emptied, conflicts, common)
+    return Upload(changes, emptied, conflicts, common)
 
 
 def _contents(disk: Disk) -> tuple[dict[str, FileEntry], set[str]]:
