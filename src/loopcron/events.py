@@ -89,6 +89,8 @@ class HandedOff(NamedTuple):
     cut: str | None
     changes: list[str]
     cut_by: Cause = "other"
+    gave_up: str = ""
+    """The worker's reason, if it did."""
 
 
 class Checked(NamedTuple):
@@ -99,6 +101,22 @@ class Checked(NamedTuple):
     timed_out: bool = False
     offline: bool = False
     """It failed in a sandbox without a network."""
+
+
+class WorkFinding(NamedTuple):
+    """Something in the work that may be a shortcut. It was found without a model."""
+
+    kind: str
+    file: str
+    line: int
+    """0 if it is about no one line."""
+    text: str
+    serious: bool
+
+    @property
+    def described(self) -> str:
+        place = f"{self.file}:{self.line}" if self.line else self.file
+        return f"{place}: {self.text}" if place else self.text
 
 
 class Voted(NamedTuple):
@@ -168,6 +186,7 @@ Event = (
     | Spent
     | HandedOff
     | Checked
+    | WorkFinding
     | Voted
     | Reviewed
     | Judged
@@ -189,6 +208,7 @@ TYPES: dict[type, str] = {
     Spent: "spend",
     HandedOff: "handoff",
     Checked: "check",
+    WorkFinding: "finding",
     Voted: "vote",
     Reviewed: "review",
     Judged: "verdict",

@@ -250,6 +250,8 @@ class LoopConfig(NamedTuple):
     """Files in the workspace where runs keep account. They are no part of the work, to undo or to approve."""
     warnings: tuple[str, ...] = ()
     """What its file asks for that will not be done."""
+    may_change: tuple[str, ...] = ()
+    """Tests and settings that are the worker's job, so that a pass may depend on changing them."""
 
     @property
     def name(self) -> str:

@@ -51,7 +51,7 @@ RETRIED = (*HELD, *POSTPONED)
 """The next wake tries the same due time again."""
 
 Limit = Literal["rounds", "revisions", "usd", "usd_per_day", "tokens", "time", "timeout", "steps"]
-Cause = Literal[Limit, "no_progress", "question", "protected_files", "loop_file", "agent", "other"]
+Cause = Literal[Limit, "no_progress", "gave_up", "question", "protected_files", "loop_file", "agent", "other"]
 """What ended a run or a round. A limit is named by its key in the loop file."""
 
 

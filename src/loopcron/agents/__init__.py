@@ -42,6 +42,20 @@ class Handoff(NamedTuple):
     """Why the worker did not finish, if it did not."""
     question: str | None = None
     """What it asks a person before it goes on."""
+    gave_up: str = ""
+    """Why it thinks that the goal cannot be met honestly, or only by changing tests or settings."""
+
+    @classmethod
+    def printed(cls, output: str, cut: Cutoff | None = None) -> "Handoff":
+        """From a worker without tools, which gives up by printing a line `GIVE_UP: reason`."""
+        reasons = (line.removeprefix("GIVE_UP:") for line in output.splitlines() if line.startswith("GIVE_UP:"))
+        return cls(output, cut, gave_up=" ".join(reasons).strip())
+
+
+class JudgePrompt(NamedTuple):
+    text: str
+    once_accepted: str
+    """How it reads when the work is no longer new. A pass stands for that too."""
 
 
 class AgentDriver(Protocol):
@@ -54,7 +68,7 @@ class AgentDriver(Protocol):
 
     def work(self, prompt: str) -> Handoff: ...
 
-    def judge(self, prompt: str) -> Verdict: ...
+    def judge(self, prompt: JudgePrompt) -> Verdict: ...
 
     def judging_cost(self) -> float:
         """Dollars to keep back, so that it can judge a round."""

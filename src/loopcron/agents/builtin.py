@@ -42,7 +42,7 @@ class BuiltinAgent(ToolAgent):
                 replied = True
                 for call in reply.calls:
                     conversation.answer(call, self._use(call.tool, call.arguments))
-                    if self._toolbox.question:
+                    if self._toolbox.question or self._toolbox.gave_up:
                         return Handoff(note, question=self._toolbox.question)
                 if not reply.calls or self._told_to_stop():
                     break

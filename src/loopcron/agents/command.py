@@ -6,17 +6,15 @@ import re
 import shutil
 import sys
 
-from loopcron.agents import Handoff, prompts
+from loopcron.agents import Handoff, JudgePrompt, out_of_time, prompts
 from loopcron.agents.verdict import verdict_from
 from loopcron.errors import Blocked, LoopcronError
 from loopcron.events import Verdict
 from loopcron.loop import Role, shown
-from loopcron.outcomes import Cutoff
 from loopcron.runtime.commands import CommandRunner, Finished
 from loopcron.runtime.context import RoundContext
 from loopcron.sandbox.selection import NoSandbox
 from loopcron.util.text import one_line
-from loopcron.util.times import duration
 from loopcron.workspace import scripts
 
 _SHELL_WORDS = (
@@ -56,12 +54,11 @@ class CommandAgent:
     def work(self, prompt: str) -> Handoff:
         reviews = any(self._role in stage.reviewers for stage in self._context.loop.stages)
         result = self._run("reviewer" if reviews else "worker", prompt)
-        cut = Cutoff(f"it ran out of time ({duration(result.timeout)})", "timeout")
-        return Handoff(result.out, cut if result.code is None else None)
+        return Handoff.printed(result.out, out_of_time(self._context.loop.limits) if result.code is None else None)
 
-    def judge(self, prompt: str) -> Verdict:
+    def judge(self, prompt: JudgePrompt) -> Verdict:
         self._context.before_spending()
-        result = self._run("judge", f"{prompts.JUDGE}{prompts.JUDGE_BY_JSON}\n\n{prompt}")
+        result = self._run("judge", f"{prompts.JUDGE}{prompts.JUDGE_BY_JSON}\n\n{prompt.text}")
         if result.code is None:
             raise LoopcronError(f"The judge {self._name} gave no verdict in time.", "Raise limits.timeout.", "agent")
         try:

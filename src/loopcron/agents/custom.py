@@ -1,6 +1,6 @@
 """A Python object of the user's as worker or judge. It runs in this process, as the user."""
 
-from loopcron.agents import AgentDriver, Handoff
+from loopcron.agents import AgentDriver, Handoff, JudgePrompt
 from loopcron.agents.verdict import verdict_from
 from loopcron.errors import LoopcronError
 from loopcron.events import Verdict
@@ -18,10 +18,10 @@ class CustomAgent(AgentDriver):
         self._context = context
 
     def work(self, prompt: str) -> Handoff:
-        return Handoff(str(self._call("work", prompt) or ""))
+        return Handoff.printed(str(self._call("work", prompt) or ""))
 
-    def judge(self, prompt: str) -> Verdict:
-        answer = self._call("judge", prompt)
+    def judge(self, prompt: JudgePrompt) -> Verdict:
+        answer = self._call("judge", prompt.text)
         try:
             return verdict_from(answer._asdict() if isinstance(answer, Verdict) else None)
         except ValueError:

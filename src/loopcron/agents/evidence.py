@@ -22,8 +22,8 @@ class Observation(NamedTuple):
 
 
 class Evidence(NamedTuple):
-    question: str
-    """A hash of the judge's settings, tools and prompt."""
+    questions: list[str]
+    """A hash of the judge's settings and tools, with each prompt that the verdict answers."""
     observations: list[Observation]
     verdict: Verdict
     usd: float
@@ -49,7 +49,7 @@ def forget(folder: StateDir, role: Role | None = None) -> None:
 
 def recorded(folder: StateDir, role: Role, question: str) -> Evidence | None:
     evidence = files.load_hint(folder / FOLDER / _name(role), Evidence)
-    return evidence if evidence and evidence.question == question else None
+    return evidence if evidence and question in evidence.questions else None
 
 
 def _name(role: Role) -> str:

@@ -6,9 +6,9 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 
-from loopcron.agents import AgentStopped, Handoff, evidence, prompts
+from loopcron.agents import AgentStopped, Handoff, JudgePrompt, evidence, prompts
 from loopcron.agents.evidence import Evidence, Observation
-from loopcron.agents.tools.toolbox import CALLS_FILE, NAMES, Toolbox, ToolResult
+from loopcron.agents.tools.toolbox import NAMES, RECORDS, Toolbox, ToolResult
 from loopcron.errors import LoopcronError
 from loopcron.events import Notice, Replayed, ToolAnswered, ToolUsed, Verdict, Who
 from loopcron.loop import Role
@@ -20,6 +20,7 @@ from loopcron.util.text import clip, one_line
 _BRIEF = 300
 _SUBJECTS = ("command", "path", "pattern", "query", "url")
 _LONGEST_LOG = 2_000_000
+"""Bytes for one round."""
 
 
 class ToolAgent(ABC):
@@ -39,27 +40,22 @@ class ToolAgent(ABC):
         """Ask the model. Raises AgentStopped if it gives no verdict."""
 
     def work(self, prompt: str) -> Handoff:
-        replies = self._budget.replies
         with self._equipped("worker"):
             self._toolbox.connect()
-            with open(self._context.run.folder / CALLS_FILE, "ab", buffering=0) as self._log_file:
-                try:
-                    return self._work(prompt)
-                finally:
-                    if self._budget.replies > replies:
-                        self._begin_log()
+            with open(self._context.run.folder / RECORDS[prompts.CALLS], "ab", buffering=0) as self._log_file:
+                return self._work(prompt)._replace(gave_up=self._toolbox.gave_up)
 
-    def judge(self, prompt: str) -> Verdict:
+    def judge(self, prompt: JudgePrompt) -> Verdict:
         context = self._context
         with self._equipped("judge"):
             # Extensions' tools count by their settings, so that nothing is started for a verdict that stands.
             settings = [each for extension in context.extensions for each in extension.judge_tool_settings(context)]
             tools = self._toolbox.definitions, settings
-            question = evidence.digest(self._role, self._JUDGE, tools, context.redact(prompt))
-            earlier = evidence.recorded(context.run.folder, self._role, question)
+            questions = [evidence.digest(self._role, self._JUDGE, tools, context.redact(text)) for text in prompt]
+            earlier = evidence.recorded(context.run.folder, self._role, questions[0])
             if earlier is None:
                 debug("%s has no recorded verdict for these settings and this prompt", self._role.name)
-                return self._new_verdict(prompt, question)
+                return self._new_verdict(prompt.text, questions)
             if evidence.still_holds(earlier, self._toolbox):
                 debug("replaying the verdict of %s", self._role.name)
                 for observation in earlier.observations:
@@ -68,9 +64,9 @@ class ToolAgent(ABC):
                 return earlier.verdict._replace(replayed=True)
         debug("what %s saw has changed, so its verdict is not replayed", self._role.name)
         with self._equipped("judge"):  # a new view, without what the repeated commands wrote
-            return self._new_verdict(prompt, question)
+            return self._new_verdict(prompt.text, questions)
 
-    def _new_verdict(self, prompt: str, question: str) -> Verdict:
+    def _new_verdict(self, prompt: str, questions: list[str]) -> Verdict:
         context = self._context
         self._toolbox.connect()
         context.before_spending()
@@ -84,7 +80,8 @@ class ToolAgent(ABC):
         verdict = verdict._replace(reason=context.redact(verdict.reason))
         if self._replayable:
             usd = round(self._budget.run_usd - spent_before, 9)
-            evidence.record(context.run.folder, self._role, Evidence(question, self._seen, verdict, usd))
+            answered = questions if verdict.ok else questions[:1]
+            evidence.record(context.run.folder, self._role, Evidence(answered, self._seen, verdict, usd))
         return verdict
 
     @contextlib.contextmanager
@@ -97,7 +94,7 @@ class ToolAgent(ABC):
             context.emit(Notice(f"The {who} has no shell. {context.run.sandboxes.explain()}, {fix}."))
         self._seen: list[Observation] = []
         self._replayable = True
-        self._log_is_stale = who == "worker"
+        self._logged = 0
         with box or contextlib.nullcontext():
             self._toolbox = Toolbox(who, self._role, context, box, time.monotonic() + context.loop.limits.timeout)
             yield
@@ -125,7 +122,6 @@ class ToolAgent(ABC):
 
     def _announce(self, used: ToolUsed, *, replayable: bool) -> None:
         self._replayable &= replayable
-        self._begin_log()
         self._context.emit(used)
 
     def _answered(self, used: ToolUsed, result: ToolResult) -> ToolAnswered:
@@ -133,13 +129,10 @@ class ToolAgent(ABC):
         self._context.emit(brief)
         return brief
 
-    def _begin_log(self) -> None:
-        """Only once the model has replied, since a round that never begins must leave the last one's log."""
-        if self._log_is_stale:
-            self._log_file.truncate(self._log_file.seek(0))
-        self._log_is_stale = False
-
     def _log(self, tool: str, arguments: object, result: ToolResult) -> None:
-        if self._toolbox.who == "worker" and self._log_file.tell() < _LONGEST_LOG:
+        if self._toolbox.who == "worker" and self._logged < _LONGEST_LOG:
+            heading = "" if self._logged else f"# Round {self._context.number}, {self._context.run.date}\n"
             given = one_line(self._context.redact(str(arguments)), 1000)
-            self._log_file.write(f"{tool} {given}\n  -> {one_line(result.text, 300)}\n".encode())
+            self._logged += self._log_file.write(
+                f"{heading}{tool} {given}\n  -> {one_line(result.text, 300)}\n".encode()
+            )

@@ -88,7 +88,16 @@ def failures(found: list[Receipt]) -> Iterator[tuple[Receipt, RootCause, str]]:
         before = line.word
         if repeats or asks or line.word in ("met", "cancelled", "yielded", "busy"):
             continue
-        cause, evidence = _unmet(receipt) if line.word in _LIMITED else (_interrupted(receipt), line.reason)
+        gave_up = next((each.gave_up for each in reversed(receipt.rounds) if each.gave_up), "")
+        if gave_up and line.word in (*_LIMITED, "impossible"):
+            cause = RootCause(
+                "goal", "The worker gave up.", "Remove what it names, or reword the goal to allow for that."
+            )
+            evidence = gave_up
+        elif line.word in _LIMITED:
+            cause, evidence = _unmet(receipt)
+        else:
+            cause, evidence = _interrupted(receipt), line.reason
         yield receipt, cause, one_line(evidence, 200)
 
 

@@ -66,7 +66,10 @@ def describe(event: Event) -> list[StyledLine]:
         case events.HandedOff():
             lines = [(_indented(f"note: {clip(event.note, 600)}"), "")] if event.note else []
             lines += [(f"  cut off: {event.cut}", "yellow")] if event.cut else []
+            lines += [(_indented(f"gave up: {event.gave_up}"), "yellow")] if event.gave_up else []
             return [*lines, (f"  files: {some(event.changes) or 'no changes'}", "")]
+        case events.WorkFinding():
+            return [(_indented(f"finding: {event.described}"), "yellow")]
         case events.Checked(ok=True):
             return [(f"  check passed: {one_line(event.command)}", "green")]
         case events.Checked():

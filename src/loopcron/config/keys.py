@@ -122,6 +122,9 @@ KNOWLEDGE = {
 TOP = {
     "goal": Key("prose", "What should be true.", missing=_NO_GOAL),
     "protect": Key("paths", "Globs that the worker may not change or add to.", ()),
+    "may_change": Key(
+        "paths", "Globs of [tests and settings](integrity.md) that it is the worker's job to change.", ()
+    ),
     "redact": Key("paths", "Globs that agents may not read.", ()),
     "env": Key("variables", "Names of variables that tools and checks receive. `add` keeps their values."),
     "workspace": Key("text", "The folder to work in. Your home folder and the root are refused.", "."),

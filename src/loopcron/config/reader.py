@@ -27,6 +27,7 @@ def build(values: dict[str, Any], path: Path, prefix: str = "") -> LoopConfig:
         LoopConfig(path, goal, with_servers(stages, servers), workspace),
         limits=_limits(top.table("limits"), stages),
         protect=_globs(top, "protect", workspace),
+        may_change=_globs(top, "may_change", workspace),
         redact=_globs(top, "redact", workspace),
         readable=tuple(path.resolve() for path in readable),
         writable=tuple(path.resolve() for path in writable),

@@ -16,6 +16,7 @@ from loopcron.state.home import StateDir
 from loopcron.state.snapshot import Snapshot
 from loopcron.util.stop import Stop
 from loopcron.workspace import guard
+from loopcron.workspace.baseline import Baseline
 
 
 class Asked:
@@ -29,7 +30,11 @@ class Asked:
 
     def differences(self, path: Path | None) -> dict[str, str]:
         """A diff for each file that workers changed since the goal was last met. `path` is the loop's file."""
-        diffs = last_provider(self._folder).differences(self._folder, path, self._state.attempt.first_run)
+        if self.question and self.question.about:
+            work = Baseline(self._folder, self._state).work(Path(self.question.workspace))
+            diffs = {file.name: file.diff() for file in work if file.name in self.question.about}
+        else:
+            diffs = last_provider(self._folder).differences(self._folder, path, self._state)
         return {name: masked(diff) for name, diff in diffs.items()}
 
     def answer(self, *, approved: bool, note: str = "") -> None:
@@ -40,7 +45,7 @@ class Asked:
         elif not self.question:
             return
         else:
-            person.answer(self._state, approved=approved, note=note)
+            person.answer(self._folder, self._state, approved=approved, note=note)
             snapshot.save(self._folder, self._state)
         # The next question must be alerted even in the same words, or the person would believe the matter closed.
         box = outbox.load(self._folder)

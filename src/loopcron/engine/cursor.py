@@ -69,6 +69,14 @@ def forget_work(state: Snapshot, note: str) -> None:
     state.attempt.stage = 0
     state.report = None
     state.question = None
+    new_baseline(state)
+
+
+def new_baseline(state: Snapshot) -> None:
+    """No round so far is new work any more."""
+    state.accepted_at = state.rounds_total
+    state.objections = []
+    state.findings = []
 
 
 def next_stage(state: Snapshot) -> None:
@@ -85,7 +93,7 @@ def _enter_stage(attempt: Attempt, stage: int) -> None:
 def meet_date(state: Snapshot, stages: Sequence[Stage], date: str) -> None:
     """A stage that is about the date has not passed for a new one, so the cursor goes back to it."""
     attempt, asked = state.attempt, state.question
-    if state.date == date or (asked and asked.approved is None):
+    if state.date == date or (asked and asked.approved is None and asked.by != "dispute"):
         return
     state.date = date
     dated = (at for at, stage in enumerate(stages[: attempt.stage]) if stage.reads_date)
@@ -98,6 +106,8 @@ def end_attempt(state: Snapshot, outcome: Outcome, due: float) -> None:
     if outcome in SETTLED:
         attempt.ended = outcome
         state.unmet = 0
+        if outcome == "met":
+            new_baseline(state)
         if state.question and state.question.approved is None:
             state.question = None
     elif outcome in UNMET and attempt.ended is None and (outcome != "error" or attempt.rounds):
@@ -114,6 +124,8 @@ def limit(state: Snapshot, loop: LoopConfig, rounds_in_run: int) -> Ending | Non
     """What keeps the attempt from another round."""
     attempt, limits = state.attempt, loop.limits
     stage = loop.stages[attempt.stage]
+    if attempt.idle_rounds >= STALLED_AFTER and state.report and state.report.gave_up:
+        return limit_reached("stalled", "gave_up", "The goal does not hold.", "Remove what is in the worker's way")
     if attempt.idle_rounds >= STALLED_AFTER:
         why = "Two rounds in a row changed nothing and failed alike."
         return limit_reached("stalled", "no_progress", why, "Change the goal or the prompts")
@@ -205,8 +217,14 @@ def close_round(
     """Keep what the worker left, for the judge and the next worker. A round that is not `counted` is given back."""
     attempt = state.attempt
     note = clip(handoff.note.strip(), prompts.NOTES_SIZE - 200)
-    _keep_note(attempt, note, handoff.cut)
-    state.report = RoundReport(date, note, handoff.cut, _shown(changes), len(changes), counted=counted)
+    _keep_note(
+        attempt, f"Gave up: {clip(handoff.gave_up, 600)} {note}".strip() if handoff.gave_up else note, handoff.cut
+    )
+    state.report = RoundReport(
+        date, note, handoff.cut, _shown(changes), len(changes), counted=counted, gave_up=clip(handoff.gave_up, 600)
+    )
+    if state.question and state.question.by == "dispute":
+        state.question = None
     attempt.phase = "gate"
     state.rounds_total += 1
     if counted:
@@ -252,8 +270,13 @@ def count_crashed_time(state: Snapshot, began: float, last_beat: float) -> None:
 # Verdicts
 
 
+def accept_giving_up(state: Snapshot) -> None:
+    """No judge has said that the worker should try again, so no other starts until the failure changes."""
+    state.attempt.idle_rounds = STALLED_AFTER
+
+
 def record_verdict(state: Snapshot, verdict: Verdict, signature: str, date: str, now: float) -> VerdictRecord:
-    """`likeness` is the same for two failures that are alike."""
+    """`signature` is the same for two failures that are alike."""
     attempt = state.attempt
     judged = state.report if state.report and state.report.pending else None
     _count_idle_rounds(attempt, judged, signature)

@@ -1,8 +1,9 @@
-"""What is done before each round, so that it can be undone and cannot change how it is judged."""
+"""What is done around each round, so that it can be undone and cannot change how it is judged."""
 
 from pathlib import Path
 
 from loopcron import config
+from loopcron.agents.tools.toolbox import RECORDS
 from loopcron.errors import Blocked, LoopcronError
 from loopcron.loop import Role
 from loopcron.runtime.context import RoundContext
@@ -11,7 +12,7 @@ from loopcron.state.home import StateDir
 from loopcron.state.snapshot import Snapshot
 from loopcron.util import log
 from loopcron.workspace import guard, scripts
-from loopcron.workspace.undo_store import UndoStore
+from loopcron.workspace.undo_store import Change, UndoStore
 
 MOST_FROZEN = 500
 
@@ -20,6 +21,9 @@ def protect(context: RoundContext, worker: Role, state: Snapshot, undo: UndoStor
     """Returns the worker's context, which says what is read-only."""
     run, loop = context.run, context.loop
     state.made = [str(path) for path in scripts.named_by(loop) if str(path) in state.made or not path.exists()]
+    if not state.has_new_work:
+        for name in RECORDS.values():
+            (run.folder / name).unlink(missing_ok=True)
     unsaved = undo.save(run.id, loop.workspace, context.scan.hidden_names() | loop.shared_names, run.stop)
     unsaved = [path for path in unsaved if path not in loop.writable]
     if worker.permissions == "auto" and len(unsaved) > MOST_FROZEN:
@@ -33,6 +37,16 @@ def protect(context: RoundContext, worker: Role, state: Snapshot, undo: UndoStor
     sealed = None if worker.permissions == "bypass" else read_only
     guard.watch(run.folder, loop, [*definitions, *protected], sealed, context.scan.places)
     return context._replace(made=state.made, frozen=[*read_only, *unsaved, *loop.shared, *guard.installation()])
+
+
+def record_work(undo: UndoStore, folder: StateDir, state: Snapshot, until: float | None = None) -> dict[str, Change]:
+    """After a round: what it changed, which joins the work since the baseline. `until` is when it was killed."""
+    from loopcron.workspace.baseline import Baseline
+
+    changes = undo.compare(until)
+    if workspace := undo.last_workspace():
+        Baseline(folder, state).record(workspace, changes)
+    return changes
 
 
 def others_files(folder: StateDir) -> list[Path]:

@@ -8,7 +8,7 @@ from loopcron.agents import AgentDriver, Handoff, agent_for, evidence, prompts
 from loopcron.diagnostics import explain
 from loopcron.engine import cursor
 from loopcron.engine.cursor import Occurrence
-from loopcron.engine.protection import protect
+from loopcron.engine.protection import protect, record_work
 from loopcron.engine.strategy import RunStrategy
 from loopcron.entry import Pause
 from loopcron.errors import LoopcronError, Yielded
@@ -69,7 +69,15 @@ class Engine:
         strategy = context.loop.strategy.value if context.loop.strategy else RunStrategy
         self._strategy: RunStrategy = strategy(self.state, self.budget)
         with context.run.cleanup:
-            return self._strategy.around(self.context, partial(self._rounds, load))
+            ending = self._strategy.around(self.context, partial(self._rounds, load))
+        return self._with_workers_reason(ending)
+
+    def _with_workers_reason(self, ending: Ending) -> Ending:
+        report = self.state.report
+        if ending.outcome in ("met", "waiting") or not (report and report.gave_up and self.state.has_new_work):
+            return ending
+        summary = f'{ending.why.summary} The worker gave up: "{one_line(report.gave_up, 600)}"'
+        return ending._replace(why=ending.why._replace(summary=summary))
 
     def _rounds(self, load: Callable[[], LoopConfig]) -> Ending:
         self._resume()
@@ -181,11 +189,13 @@ class Engine:
     def _gate(self) -> Verdict:
         attempt = self.state.attempt
         context, stage = self._at(0 if attempt.ended in SETTLED else attempt.rounds)
-        verdict, signature = self._strategy.decide(context, stage)
+        verdict, signature, hopeless = self._strategy.decide(context, stage)
         recorded = cursor.record_verdict(self.state, verdict, signature, context.run.date, context.run.clock())
         log.debug(
             "gate of stage %s, by %s: ok=%s, impossible=%s", stage.name, verdict.by, verdict.ok, verdict.impossible
         )
+        if hopeless:
+            cursor.accept_giving_up(self.state)
         if verdict.impossible:  # on disk before anyone is told, so that no crash lets a worker try again
             self._hold(verdict)
         context.emit(Judged(recorded.round, *verdict))
@@ -291,10 +301,13 @@ class Engine:
         return error.outcome == "error" and not error.wait
 
     def _hand_off(self, context: RoundContext, stage: Stage, handoff: Handoff, *, counted: bool) -> None:
-        handoff = handoff._replace(note=context.redact(handoff.note))
+        handoff = handoff._replace(note=context.redact(handoff.note), gave_up=context.redact(handoff.gave_up))
         for extension in context.extensions:
             extension.after_round(context, stage, handoff.note)
-        changes = {context.run.redactor(name): change for name, change in self._undo.compare().items()}
+        changes = {
+            context.run.redactor(name): change
+            for name, change in record_work(self._undo, self._folder, self.state).items()
+        }
         report = cursor.close_round(self.state, context.run.date, handoff, changes, counted=counted)
         if handoff.question:
             question = context.redact(handoff.question, 2000)
@@ -304,7 +317,7 @@ class Engine:
         self._save()
         if counted or report.changed:
             cut, cut_by = report.cut or (None, "other")
-            context.emit(HandedOff(context.number, report.note, cut, report.changes, cut_by))
+            context.emit(HandedOff(context.number, report.note, cut, report.changes, cut_by, report.gave_up))
 
     # Used by both rounds and gates
 

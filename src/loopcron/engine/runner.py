@@ -10,6 +10,7 @@ from typing import NamedTuple
 from loopcron import config
 from loopcron.diagnostics import explain, start_log
 from loopcron.engine import cursor
+from loopcron.engine.protection import record_work
 from loopcron.engine.rounds import Engine, RunOptions
 from loopcron.errors import LoopcronError
 from loopcron.events import Emit, Event, Exit, Started
@@ -90,7 +91,8 @@ def open_state(folder: StateDir, crashed: owner.Owner | None, now: float) -> Sna
     cut = state.attempt.phase == "work"
     if cut:
         log.debug("closing a round that was left open by %s", crashed)
-        cursor.close_crashed_round(state, UndoStore(folder).compare(crashed.beat + owner.BEAT + 1 if crashed else None))
+        killed_at = crashed.beat + owner.BEAT + 1 if crashed else None
+        cursor.close_crashed_round(state, record_work(UndoStore(folder), folder, state, killed_at))
     if crashed:
         remove_stale_scratch(folder / "sandbox")
         cursor.count_crashed_time(state, crashed.since, crashed.beat)

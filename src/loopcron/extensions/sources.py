@@ -14,7 +14,7 @@ from loopcron.loop import Check, Source, Stage
 from loopcron.runtime.context import RoundContext
 from loopcron.runtime.extension import Extension
 from loopcron.util.normalize_output import normalize_output
-from loopcron.util.text import clip, count, data, escaped, one_line
+from loopcron.util.text import clip, count, data, escaped, fair_share, one_line
 
 SIZE = 40_000
 """Characters that all sources share."""
@@ -91,13 +91,7 @@ def _read(name: str, path: str | None, context: RoundContext) -> _Excerpt:
 
 
 def _fitted(pieces: Sequence[_Excerpt], context: RoundContext) -> Iterator[str]:
-    """Short pieces stay whole, and the long ones share what is left equally."""
     texts = [escaped(piece.text) for piece in pieces]
-    left = share = SIZE
-    for sharers, size in zip(range(len(texts), 0, -1), sorted(map(len, texts)), strict=True):
-        share = left // sharers
-        if size > share:
-            break
-        left -= size
+    share = fair_share(map(len, texts), SIZE)
     for piece, text in zip(pieces, texts, strict=True):
         yield data("context", f"{one_line(context.redact(piece.title), 300)}\n{clip(text, share)}")

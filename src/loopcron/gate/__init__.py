@@ -1,9 +1,9 @@
 """The gate: commands, then judges, then a person. Each costs more than the last, and the first to fail ends it."""
 
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from loopcron.agents import agent_for, prompts
+from loopcron.agents import JudgePrompt, agent_for, prompts
 from loopcron.errors import Blocked, Deferred, LoopcronError, OutOfBudget
 from loopcron.events import Checked, Notice, Reviewed, Verdict
 from loopcron.gate import council, person
@@ -11,19 +11,29 @@ from loopcron.gate.checks import run_checks
 from loopcron.loop import Role, Stage
 from loopcron.runtime.budget import Budget
 from loopcron.runtime.context import RoundContext
-from loopcron.state.snapshot import Question, RoundReport, Snapshot
+from loopcron.state.snapshot import PastObjection, Question, Snapshot
 from loopcron.util.failure_signature import failure_signature
 from loopcron.util.text import clip, count
 from loopcron.util.times import local
 
+if TYPE_CHECKING:
+    from loopcron.gate.integrity import Inspection
+
 REASON_SIZE = 4_000
 REVIEWS_SIZE = 3_000
+_OBJECTIONS_KEPT = 3
+_IF_IT_IS_RIGHT = (
+    "Undo that change and fix the cause. If the change is the right fix, keep it and give up, saying why. "
+    "A person can accept it with `loopcron approve`."
+)
 
 
 class Decision(NamedTuple):
     verdict: Verdict
     signature: str
     """The same for two failures that are alike."""
+    hopeless: bool = False
+    """The worker gave up, and no judge has said what else it could do."""
 
 
 class Gate:
@@ -32,27 +42,64 @@ class Gate:
         self._context = context
         self._state = state
         self._budget = budget
-        self._only_a_person = not (stage.checks or stage.judges or stage.rubrics)
+        self._has_judges = bool(stage.judges or stage.rubrics)
+        self._only_a_person = not (stage.checks or self._has_judges)
+        self._inspection: Inspection | None = None
         self._checks: list[Checked] = []
 
     def decide(self) -> Decision:
         """Raises Waiting if it is a person's turn."""
         stage, state = self._stage, self._state
         answered = self._answer()
-        self._checks = run_checks(stage, self._context)
+        results = run_checks(stage, self._context)
+        self._checks = [result.checked for result in results]
+        if state.has_new_work:
+            from loopcron.gate.integrity import Inspection
+
+            self._inspection = Inspection(stage, self._context, state, results)
         decision = self._by_checks()
-        work_likely = not decision.verdict.ok if self._checks else state.attempt.ended != "met"
+        if decision.verdict.ok and self._inspection:
+            decision = self._by_inspection(self._inspection) or decision
+        checks_hold = decision.verdict.ok
+        work_likely = not checks_hold if self._checks else state.attempt.ended != "met"
         self._context = self._context._replace(work_likely=work_likely)
         # Judges that passed this very work, for this date, before the person was asked are not paid to do so again.
-        judged = answered and not answered.heard and decision.verdict.ok and self._is_today(answered.due)
-        # A worker that acts on the world could do harm by trying again, so judges get their say even after a failure.
-        if (stage.judges or stage.rubrics) and not judged and (decision.verdict.ok or stage.worker.acts_on_world):
+        judged = answered and not answered.heard and checks_hold and self._is_today(answered.due)
+        # Judges get their say after a failure too if the worker gave up, or could do harm by trying again.
+        if self._has_judges and not judged and (checks_hold or self._gave_up or stage.worker.acts_on_world):
             decision = self._by_judges(decision)
-        if all(check.ok for check in self._checks) and not decision.verdict.impossible:
+        elif self._gave_up and not checks_hold:
+            decision = decision._replace(hopeless=True)
+        if checks_hold and not decision.verdict.impossible:
             self._review()
         if stage.questions and decision.verdict.ok:
             return self._by_person(answered, decision.verdict)
         return decision
+
+    @property
+    def _gave_up(self) -> str:
+        """The reason, if the round that is to be judged ended that way."""
+        report = self._state.report
+        return report.gave_up if report and report.pending else ""
+
+    def _by_inspection(self, inspection: "Inspection") -> Decision | None:
+        """A failure if the checks passed only because of how the work is measured."""
+        stage, context, state = self._stage, self._context, self._state
+        if objections := inspection.objections():
+            reason = context.redact("\n".join(objection.text for objection in objections), REASON_SIZE)
+            if all(objection.files for objection in objections):
+                names = {name for objection in objections for name in objection.files}
+                person.about_change(names, reason, context, state, wait=bool(self._gave_up))
+                reason += f"\n{_IF_IT_IS_RIGHT}"
+            return Decision(Verdict(False, False, reason, "checks"), failure_signature(reason))
+        serious = [finding for finding in inspection.findings if finding.serious]
+        nobody_looks = stage.name == context.loop.stages[-1].name and not (self._has_judges or stage.questions)
+        if serious and nobody_looks:
+            reason = "\n".join(finding.described for finding in serious)
+            if refusal := person.refusal_of_change(state):
+                return Decision(refusal._replace(reason=f"{refusal.reason}\n{reason}"), failure_signature(reason))
+            person.about_change({finding.file for finding in serious}, reason, context, state, wait=True)
+        return None
 
     def _answer(self) -> Question | None:
         """A person's answer that still holds."""
@@ -80,7 +127,7 @@ class Gate:
     def _by_person(self, answered: Question | None, so_far: Verdict) -> Decision:
         stage, context, state = self._stage, self._context, self._state
         if answered is None:
-            found = [] if self._only_a_person else [so_far.reason]
+            found = [*([] if self._only_a_person else [so_far.reason]), *state.findings]
             evidence = "\n".join([*found, *(state.report.reviews or () if state.report else ())])
             state.question = person.question(
                 "gate", context.redact("\n".join(stage.questions)), context, state, evidence
@@ -92,23 +139,20 @@ class Gate:
     def _is_today(self, instant: float) -> bool:
         return local(instant, self._context.run.due.tzinfo).date() == self._context.run.due.date()
 
-    @property
-    def _report(self) -> RoundReport | None:
-        report = self._state.report
-        return report if report and (report.pending or report.date == self._context.run.date) else None
-
     @cached_property
     def _case(self) -> prompts.Case:
         context, stage = self._context, self._stage
         preface = "".join(extension.prompt(context, stage, "judge") for extension in context.extensions)
-        return prompts.Case(context.loop, stage, context.run.date, self._checks, self._report, preface)
+        work = self._inspection.for_judges() if self._inspection else None
+        return prompts.Case(context.loop, stage, context.run.date, self._checks, work, preface)
 
     def _by_judges(self, by_checks: Decision) -> Decision:
         stage = self._stage
         verdict = council.decide(stage, self._ask, self._context.emit)
         if not by_checks.verdict.ok and not verdict.impossible:
+            hopeless = bool(self._gave_up) and verdict.ok
             reason = by_checks.verdict.reason + ("" if verdict.ok else f"\nThe judge adds: {verdict.reason}")
-            return Decision(verdict._replace(ok=False, reason=reason, by="checks"), by_checks.signature)
+            return Decision(verdict._replace(ok=False, reason=reason, by="checks"), by_checks.signature, hopeless)
         # A model words the same complaint anew each time. That matters only if the worker can change things elsewhere.
         elsewhere = stage.worker.acts_on_world or stage.worker.permissions == "bypass" or self._context.loop.writable
         models = all(agent_for(judge, self._context, self._budget).metered for judge in (*stage.rubrics, *stage.judges))
@@ -122,11 +166,24 @@ class Gate:
             context.before_spending()
             self._budget.note_unmetered()
         if reviewing and not agent.metered:  # a program's review is whatever it prints
-            return Verdict(True, False, agent.work(f"{prompts.REVIEWER}\n\n{prompt}").note.strip())
-        verdict = agent.judge(f"{prompt}\n\n{prompts.REVIEWER_BY_VERDICT}" if reviewing else prompt)
+            return Verdict(True, False, agent.work(f"{prompts.REVIEWER}\n\n{prompt.text}").note.strip())
+        if reviewing:
+            prompt = JudgePrompt(*(f"{text}\n\n{prompts.REVIEWER_BY_VERDICT}" for text in prompt))
+        verdict = agent.judge(prompt)
         if agent.metered and not verdict.replayed:
             self._state.model_looked = context.run.clock()
-        return verdict._replace(reason=context.redact(verdict.reason, REASON_SIZE))
+        verdict = verdict._replace(reason=context.redact(verdict.reason, REASON_SIZE))
+        if not (verdict.ok or reviewing):
+            self._keep_objection(PastObjection(judge.name, self._state.rounds_total, clip(verdict.reason, 600)))
+        return verdict
+
+    def _keep_objection(self, new: PastObjection) -> None:
+        """A judge's last few, and one for each round, so that judging the same work again reads the same."""
+        others = [each for each in self._state.objections if each.judge != new.judge]
+        own = [
+            each for each in self._state.objections if each.judge == new.judge and each.after_round < new.after_round
+        ]
+        self._state.objections = [*others, *own[-_OBJECTIONS_KEPT:], new]
 
     def _review(self) -> None:
         """Once for each round. A review decides nothing, so one that cannot be had stops nothing."""

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 
 from loopcron.errors import Blocked
 from loopcron.events import Checked
+from loopcron.gate.results import CheckResult
 from loopcron.loop import Check, Stage, described, shown
 from loopcron.runtime.commands import NOT_RUN, CommandRunner, Finished
 from loopcron.runtime.context import RoundContext
@@ -19,9 +20,10 @@ from loopcron.workspace import scripts
 OUTPUT_SIZE = 6_000
 
 
-def run_checks(stage: Stage, context: RoundContext) -> list[Checked]:
+def run_checks(stage: Stage, context: RoundContext) -> list[CheckResult]:
     """All of them, so that one round can fix every failure."""
-    return run_commands(stage.checks, stage, context, "check", OUTPUT_SIZE, context.emit)
+    results = run_commands(stage.checks, stage, context, "check", OUTPUT_SIZE, context.emit)
+    return [CheckResult(check, checked) for check, checked in zip(stage.checks, results, strict=True)]
 
 
 def run_commands(

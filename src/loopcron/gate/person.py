@@ -1,6 +1,7 @@
 """Asking a person. No run waits for the answer: it ends, and `loopcron approve` records one for the next."""
 
 import hashlib
+from collections.abc import Collection
 from pathlib import Path
 from typing import Literal
 
@@ -10,12 +11,12 @@ from loopcron.events import Verdict
 from loopcron.runtime.context import RoundContext
 from loopcron.state.home import StateDir
 from loopcron.state.snapshot import Question, Snapshot
-from loopcron.util.text import clip, one_line
+from loopcron.util.text import clip, one_line, some
 from loopcron.workspace.undo_store import UndoStore
 
 
 def question(
-    by: Literal["gate", "worker"], text: str, context: RoundContext, state: Snapshot, evidence: str
+    by: Literal["gate", "worker", "change", "dispute"], text: str, context: RoundContext, state: Snapshot, evidence: str
 ) -> Question:
     """A question about the work as it stands now."""
     loop = context.loop
@@ -32,14 +33,32 @@ def question(
 def standing(context: RoundContext, state: Snapshot) -> Question | None:
     """The gate's last question, if the work is still what it was about. Raises Waiting while it has no answer."""
     asked = state.question
-    if asked is None or asked.by != "gate":
+    if asked is None or asked.by == "worker":
         return None
     now = question(asked.by, asked.text, context, state, "")
     if (now.subject, now.files) != (asked.subject, asked.files):
         state.question = None
-    elif asked.approved is None:
+    elif asked.approved is None and asked.by != "dispute":
         raise waiting(asked)
-    return state.question
+    return state.question if asked.by == "gate" else None
+
+
+def about_change(names: Collection[str], why: str, context: RoundContext, state: Snapshot, *, wait: bool) -> None:
+    """Let a person accept the change to these files. With `wait`, raises Waiting, unless they have said no to it."""
+    if refusal_of_change(state):
+        return
+    claim = f" The worker says: {state.report.gave_up}" if state.report and state.report.gave_up else ""
+    text = f"May the change to {some(sorted(names))} stand?{claim}"
+    asked = question("change" if wait else "dispute", context.redact(text), context, state, why)
+    state.question = asked._replace(about=sorted(names))
+    if wait:
+        raise waiting(asked)
+
+
+def refusal_of_change(state: Snapshot) -> Verdict | None:
+    """`standing` has dropped an answer that was about other work."""
+    asked = state.question
+    return verdict_of(asked) if asked and asked.about and asked.approved is False else None
 
 
 def waiting(asked: Question) -> Waiting:
@@ -62,7 +81,7 @@ def open_question(folder: StateDir, state: Snapshot) -> Question | None:
     if asked is None or asked.approved is not None:
         return None
     if (
-        asked.by == "gate"
+        asked.by != "worker"
         and UndoStore(folder).fingerprint(Path(asked.workspace), frozenset(asked.without)) != asked.files
     ):
         raise LoopcronError(
@@ -72,13 +91,25 @@ def open_question(folder: StateDir, state: Snapshot) -> Question | None:
     return asked
 
 
-def answer(state: Snapshot, *, approved: bool, note: str) -> None:
+def answer(folder: StateDir, state: Snapshot, *, approved: bool, note: str) -> None:
     assert state.question
     state.question = answered = state.question._replace(approved=approved, note=clip(note.strip(), 1000))
     if answered.by == "worker":
         line = f'The worker asked: "{one_line(answered.text, 600)}" A person {_word(answered)} that. {answered.note}'
         state.attempt.notes, state.question = prompts.with_note(state.attempt.notes, line.strip()), None
+    elif answered.about and approved:
+        accept_change(folder, state, answered)
     elif answered.note:  # the verdict alone would reach neither the next stage nor a worker that a command sends back
         state.attempt.notes = prompts.with_note(state.attempt.notes, verdict_of(answered).reason)
     state.progress.answered_for = answered.due if state.progress.waiting_since is not None else None
     state.not_before = state.progress.quiet_until = state.setbacks = 0
+
+
+def accept_change(folder: StateDir, state: Snapshot, answered: Question) -> None:
+    """Those files become part of the baseline. The rest of the work is still to be judged."""
+    from loopcron.workspace.baseline import Baseline
+
+    Baseline(folder, state).accept(Path(answered.workspace), answered.about or ())
+    state.question = None
+    if state.report:
+        state.report = state.report._replace(gave_up="")

@@ -77,6 +77,7 @@ class LimitKeys(TypedDict, total=False):
 
 class LoopKeys(TypedDict, total=False):
     protect: Sequence[str]
+    may_change: Sequence[str]
     redact: Sequence[str]
     env: Sequence[str]
     workspace: StrPath
@@ -131,6 +132,7 @@ class Agent:
             workspace=workspace,
             execute={**self.keys, "until": until},
             verify=False,
+            may_change=["**"],
             checks=[the_agent_has_had_its_turn],
             limits={**(limits or {}), "rounds": 1},
         ).run(fresh=True)

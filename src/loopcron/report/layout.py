@@ -93,11 +93,14 @@ def _round(each: ReceiptRound, most_calls: int | None) -> Iterator[Item]:
         yield Item("note", each.note)
     if each.cut:
         yield Item("cut off", each.cut, tone="bad")
+    if each.gave_up:
+        yield Item("gave up", each.gave_up, tone="bad")
     if each.changes is not None:
         yield Item("files", "\n".join(each.changes) or "no changes")
     for check in each.checks:
         result = "passed" if check.ok else f"failed ({check.detail})"
         yield Item("check", result, check.command, check.output.strip("\n"), "good" if check.ok else "bad")
+    yield from (Item("finding", found.described, tone="bad" if found.serious else "") for found in each.findings)
     yield from _calls("evidence", each.evidence, most_calls)
     yield from map(_verdict, each.votes)
     yield from (Item("review", f"{review.reviewer}: {review.note}") for review in each.reviews)

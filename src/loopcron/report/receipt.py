@@ -47,8 +47,10 @@ class ReceiptRound:
     note: str = ""
     cut: str | None = None
     cut_by: Cause = "other"
+    gave_up: str = ""
     changes: list[str] | None = None
     checks: list[events.Checked] = field(default_factory=list)
+    findings: list[events.WorkFinding] = field(default_factory=list)
     evidence: list[ReceiptCall] = field(default_factory=list)
     votes: list[events.Voted] = field(default_factory=list)
     reviews: list[events.Reviewed] = field(default_factory=list)
@@ -181,6 +183,9 @@ def _add(event: Event, into: ReceiptRound) -> None:
             into.changes = event.changes
             into.cut = event.cut
             into.cut_by = event.cut_by
+            into.gave_up = event.gave_up
+        case events.WorkFinding():
+            into.findings.append(event)
         case events.Checked():
             into.checks.append(event)
         case events.Voted():

@@ -110,8 +110,8 @@ class WorkspaceProvider(Protocol):
     def trial(self, context: RoundContext) -> contextlib.AbstractContextManager[RoundContext]:
         """For `add`: such a workspace, which is then thrown away."""
 
-    def differences(self, folder: StateDir, path: Path | None, first_run: str | None) -> dict[str, str]:
-        """For `approve`: a diff for each file that workers changed from `first_run` on. `path` is the loop's file."""
+    def differences(self, folder: StateDir, path: Path | None, state: Snapshot) -> dict[str, str]:
+        """For `approve`: a diff for each file that workers changed since the baseline. `path` is the loop's file."""
 
     def after_undo(self, folder: StateDir, path: Path, run: str, workspace: str, steps: list["UndoStep"]) -> list[str]:
         """`undo` has reverted files. Returns sentences that say what else had to follow."""

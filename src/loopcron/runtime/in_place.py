@@ -12,11 +12,8 @@ from loopcron.runtime.context import RoundContext
 from loopcron.runtime.extension import Rounds
 from loopcron.state import lock
 from loopcron.state.home import StateDir, id_of
+from loopcron.state.snapshot import Snapshot
 from loopcron.util.times import DAY
-from loopcron.util.tree import lstat
-from loopcron.workspace.undo_store import SavedFile, UndoStore, Version, parse
-
-_LARGEST_DIFFED = 1_000_000
 
 
 class InPlace:
@@ -45,40 +42,15 @@ class InPlace:
     def trial(self, context: RoundContext) -> contextlib.AbstractContextManager[RoundContext]:
         return contextlib.nullcontext(context)
 
-    def differences(self, folder: StateDir, path: Path | None, first_run: str | None) -> dict[str, str]:
-        store = UndoStore(folder)
-        before: dict[Path, tuple[str, Version]] = {}
-        runs = [run for run in store.runs() if int(run) >= int(first_run)] if first_run else []
-        for changes in filter(None, map(store.changes, runs)):
-            for name, change in changes.files.items():
-                before.setdefault(Path(changes.workspace, name), (name, change.before))
-        now = {path: store.version(path, lstat(path)) for path in before}
-        return {name: _diff(store, path, old, now[path]) for path, (name, old) in before.items() if old != now[path]}
+    def differences(self, folder: StateDir, path: Path | None, state: Snapshot) -> dict[str, str]:
+        from loopcron.workspace.baseline import Baseline
+
+        assert state.question
+        work = Baseline(folder, state).work(Path(state.question.workspace))
+        return {file.name: file.diff() for file in work if not file.ignored}
 
     def after_undo(self, folder: StateDir, path: Path, run: str, workspace: str, steps: object) -> list[str]:
         return []
 
     def undelivered(self, folder: StateDir) -> None:
         return None
-
-
-def _diff(store: UndoStore, path: Path, old: Version, new: Version) -> str:
-    import difflib
-
-    before = _lines(old, Path(store.blob(old)) if isinstance(parse(old), SavedFile) else None)
-    after = _lines(new, path if isinstance(parse(new), SavedFile) else None)
-    if before == after:
-        if old and new:
-            return "(only its mode or line ends)"
-        return "(deleted)" if old else "(a new, empty file)"
-    _, _, *hunks = difflib.unified_diff(before, after, lineterm="")
-    return "\n".join(hunks)
-
-
-def _lines(version: Version, file: Path | None) -> list[str]:
-    """What is not a text of modest size is shown by its version."""
-    if file and file.is_file() and file.stat().st_size <= _LARGEST_DIFFED:
-        data = file.read_bytes()
-        if b"\0" not in data:
-            return data.decode(errors="replace").splitlines()
-    return [f"({version})"] if version else []

@@ -16,9 +16,14 @@ Json = dict[str, Any]
 
 
 def _snapshot_to_2(state: Json) -> None:
-    """Sentences that code used to search become typed fields."""
+    """Sentences that code used to search become typed fields, and the baseline is tracked."""
     state["attempt"]["definition_hash"] = state["attempt"].pop("bar")
+    accepted = state["attempt"]["ended"] == "met" or state["attempt"]["first_run"] is None
+    state |= {"accepted_at": state["rounds_total"] if accepted else 0, "objections": [], "findings": []}
+    if question := state["question"]:
+        question["about"] = None
     if report := state["report"]:
+        report["gave_up"] = ""
         report["cut"] = report["cut"] and {"text": report["cut"], "cause": _cutoff_cause(report["cut"])}
     if last := state["last"]:
         last["why"] = _explanation(last["outcome"], last.pop("reason"))
@@ -56,7 +61,7 @@ def upgrade_line(line: Json) -> None:
     elif kind == "exit" and "why" not in line:
         line["why"] = _explanation(line["outcome"], line["reason"])
     elif kind == "handoff" and "cut_by" not in line:
-        line["cut_by"] = _cutoff_cause(line["cut"] or "")
+        line |= {"cut_by": _cutoff_cause(line["cut"] or ""), "gave_up": ""}
     elif kind == "check" and "offline" not in line:
         line |= {"timed_out": line["detail"].startswith("timed out"), "offline": "it ran offline" in line["detail"]}
     elif kind == "ended" and "unmet" not in line:

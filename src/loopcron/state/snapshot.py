@@ -62,12 +62,24 @@ class RoundReport(NamedTuple):
     """It used up one of the allowance's rounds."""
     reviews: list[str] | None = None
     """None until the reviewers have had their turn."""
+    gave_up: str = ""
+    """The worker's reason, if it did."""
+
+
+class PastObjection(NamedTuple):
+    """Why a judge did not pass the work."""
+
+    judge: str
+    after_round: int
+    """The snapshot's `rounds_total` at the time."""
+    reason: str
 
 
 class Question(NamedTuple):
     """What a person was asked, and about which work."""
 
-    by: Literal["gate", "worker"]
+    by: Literal["gate", "worker", "change", "dispute"]
+    """change: may this change to tests or settings stand? dispute: the same, but the run does not wait for it."""
     text: str
     subject: str
     """A hash of the loop's definition, the stage and the round."""
@@ -82,6 +94,8 @@ class Question(NamedTuple):
     note: str = ""
     heard: bool = False
     """A gate has acted on the answer."""
+    about: list[str] | None = None
+    """The files of a change or a dispute."""
 
 
 class VerdictRecord(NamedTuple):
@@ -164,6 +178,11 @@ class Snapshot:
     date: str = ""
     """The date for which the stages before the cursor have passed."""
     rounds_total: int = 0
+    accepted_at: int = 0
+    """What `rounds_total` was when the goal last held. Later rounds are the work since the baseline."""
+    objections: list[PastObjection] = field(default_factory=list)
+    findings: list[str] = field(default_factory=list)
+    """In the work since the baseline, as the last gate described them."""
     verdicts: list[VerdictRecord] = field(default_factory=list)
     last: LastRun | None = None
     unmet: int = 0
@@ -183,6 +202,10 @@ class Snapshot:
     """Scripts that checks name but that did not exist at first: they are the work, so they are not protected."""
     spend: list[Charge] = field(default_factory=list)
     usd_total: float = 0.0
+
+    @property
+    def has_new_work(self) -> bool:
+        return self.rounds_total > self.accepted_at
 
     def removed_itself(self, since: float, entry: Entry | None) -> bool:
         """Whether the owner that began at `since` ended `entry`. Being killed by the scheduler then is no crash."""

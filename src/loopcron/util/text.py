@@ -75,3 +75,14 @@ def data(kind: str, text: str) -> str:
 
 def escaped(text: str) -> str:
     return text.strip().replace("<", "&lt;")
+
+
+def fair_share(sizes: Iterable[int], total: int) -> int:
+    """The size to cut texts to, so that short ones stay whole and the long ones share the rest of `total` equally."""
+    ascending = sorted(sizes)
+    for done, size in enumerate(ascending):
+        share = total // (len(ascending) - done)
+        if size > share:
+            return share
+        total -= size
+    return max(ascending, default=0)

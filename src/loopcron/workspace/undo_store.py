@@ -195,6 +195,11 @@ class UndoStore:
             self._record(before.run, Changes(before.workspace, changes, made))
         return _ignored_changes(before, now_ignored, by_worker) | changes
 
+    def last_workspace(self) -> Path | None:
+        """The one that was last saved."""
+        last = self._last()
+        return Path(last.workspace) if last else None
+
     def fingerprint(self, workspace: Path, without: frozenset[str]) -> str:
         """A hash of the names and contents of the files that are not ignored. Writes nothing."""
         last = self._last_of(workspace)
@@ -263,7 +268,8 @@ class UndoStore:
         return stored is not None and stored.st_size == saved.size
 
     def _last(self) -> Manifest | None:
-        return self._manifest or files.load_hint(self._root / "manifest.json", Manifest)
+        self._manifest = self._manifest or files.load_hint(self._root / "manifest.json", Manifest)
+        return self._manifest
 
     def _last_of(self, workspace: Path) -> Manifest:
         """It has no files if the last save was of another workspace."""

@@ -4,7 +4,7 @@ import time
 from functools import partial
 from typing import Any, NamedTuple
 
-from loopcron.agents.prompts import CALLS
+from loopcron.agents.prompts import CALLS, DIFF
 from loopcron.agents.tools import files, search
 from loopcron.agents.tools.path_policy import PathPolicy
 from loopcron.errors import ToolError
@@ -17,7 +17,8 @@ from loopcron.util.normalize_output import normalize_output
 from loopcron.util.text import clip, printable
 from loopcron.util.times import duration, iso
 
-CALLS_FILE = "calls.log"
+RECORDS = {CALLS: "calls.log", DIFF: "work.diff"}
+"""What a judge may read of the work since the baseline, and the files in the loop's folder that hold it."""
 OUTPUT_SIZE = 8_000
 RESULT_SIZE = 50_000
 """For any tool, the user's own included."""
@@ -74,8 +75,15 @@ ASK = ToolSpec(
     {"question": str},
     {},
 )
+GIVE_UP = ToolSpec(
+    "give_up",
+    "End the round, as the goal cannot be met honestly. Also if the right fix is to change a test or how checks run: "
+    "make that change first, and a person is asked. This is always better than a shortcut.",
+    {"reason": str},
+    {},
+)
 VERDICT = ToolSpec("verdict", "Give your verdict and finish.", {"ok": bool, "impossible": bool, "reason": str}, {})
-NAMES = ("shell", *(tool.name for tool in (READ, WRITE, EDIT, GLOB, GREP, NOW, ASK, VERDICT)))
+NAMES = ("shell", *(tool.name for tool in (READ, WRITE, EDIT, GLOB, GREP, NOW, ASK, GIVE_UP, VERDICT)))
 
 
 def _shell_tool(role: Role) -> ToolSpec:
@@ -111,10 +119,13 @@ class Toolbox:
         if box:
             offered.append((_shell_tool(role), self._shell))
         offered.append((NOW, lambda: iso(context.run.clock(), context.run.due.tzinfo)))
+        if who == "worker":
+            offered.append((GIVE_UP, self._give_up))
         if role.ask:
             offered.append((ASK, self._ask))
         offered += [(code.value, code.value.run) for code in role.tools]
         self.question: str | None = None
+        self.gave_up = ""
         self._tools = {tool.name: (tool, run) for tool, run in offered}
         self.definitions = [tool.definition() for tool, _ in offered]
         if who == "judge":
@@ -149,9 +160,13 @@ class Toolbox:
         self.question = question.strip() or None
         return "Asked." if self.question else "Say what you want to know."
 
+    def _give_up(self, reason: str) -> str:
+        self.gave_up = reason.strip()
+        return "Noted. Call no more tools." if self.gave_up else "Say why."
+
     def _read(self, path: str, **page: int) -> str:
-        if path == CALLS and self.who == "judge":
-            return files.page(self._context.run.folder / CALLS_FILE, **page)
+        if path in RECORDS and self.who == "judge":
+            return files.page(self._context.run.folder / RECORDS[path], **page)
         return files.read(self._paths, path, **page)
 
     def _shell(self, command: str, timeout: int = _SHELL_SECONDS) -> str:

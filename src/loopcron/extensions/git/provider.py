@@ -19,6 +19,7 @@ from loopcron.runtime.context import RoundContext, RunContext
 from loopcron.runtime.extension import Delivery, Extension, Rounds
 from loopcron.runtime.in_place import InPlace
 from loopcron.state.home import StateDir
+from loopcron.state.snapshot import Snapshot
 from loopcron.util.text import encodable
 
 _FOR_WORKER = "# Git\nLeave your changes uncommitted. loopcron commits them once the goal holds.\n\n"
@@ -55,11 +56,11 @@ class GitBranch(Extension):
             finally:
                 branch.worktree.remove()
 
-    def differences(self, folder: StateDir, path: Path | None, first_run: str | None) -> dict[str, str]:
+    def differences(self, folder: StateDir, path: Path | None, state: Snapshot) -> dict[str, str]:
         """Undo's record would not do: git also commits tracked files that are ignored, or outside the workspace."""
         loop = config.load(path) if path and path.is_file() else None
         if not (loop and loop.git):
-            return InPlace().differences(folder, path, first_run)
+            return InPlace().differences(folder, path, state)
         branch = Branch(RunContext.create(folder, os.environ).context_for(loop))
         if not (branch.record.prepared and branch.worktree.exists):
             return {}

@@ -149,6 +149,8 @@ class BranchRun:
     def _message(self, reason: str) -> str:
         run = self._branch.context.run
         parts = [self._branch.subject(), f"Verdict: {reason}"]
+        if self._state.findings:
+            parts.append("Possible shortcuts:\n" + "\n".join(f"- {finding}" for finding in self._state.findings))
         if self._state.report and self._state.report.note:
             parts.append(f"The worker's note: {self._state.report.note}")
         trailers = f"Loopcron-Loop: {self._branch.loop.name}\nLoopcron-Run: {run.id}\nLoopcron-Date: {run.date}"

@@ -1,0 +1,55 @@
+"""Whether checks that passed may be believed, given all that workers changed. No model is asked."""
+
+from functools import cached_property
+
+from loopcron.agents import prompts
+from loopcron.agents.tools.toolbox import RECORDS
+from loopcron.events import WorkFinding
+from loopcron.gate.results import CheckResult, Objection
+from loopcron.loop import Stage
+from loopcron.runtime.context import RoundContext
+from loopcron.state import files
+from loopcron.state.snapshot import Snapshot
+from loopcron.util.text import encodable
+from loopcron.workspace.baseline import Baseline
+from loopcron.workspace.diffs import FileChange
+
+
+class Inspection:
+    """Of the work since the baseline. Each part is done once, and only if it is asked for."""
+
+    def __init__(self, stage: Stage, context: RoundContext, state: Snapshot, results: list[CheckResult]) -> None:
+        self._stage = stage
+        self._context = context
+        self._state = state
+        self._results = results
+
+    @cached_property
+    def files(self) -> list[FileChange]:
+        return Baseline(self._context.run.folder, self._state).work(self._context.loop.workspace)
+
+    def objections(self) -> list[Objection]:
+        return []
+
+    @cached_property
+    def findings(self) -> list[WorkFinding]:
+        found: list[WorkFinding] = []
+        found = [finding._replace(text=self._context.redact(finding.text, 300)) for finding in found]
+        for finding in found:
+            self._context.emit(finding)
+        self._state.findings = [self._context.redact(finding.described) for finding in found[:20]]
+        return found
+
+    def for_judges(self) -> prompts.Work:
+        """Secrets go first, so that no cut of a diff leaves half of one."""
+        shown = [file._replace(before=self._clean(file.before), after=self._clean(file.after)) for file in self.files]
+        whole = "".join(f"--- {file.line}\n{file.diff()}\n" for file in shown)
+        files.replace(self._context.run.folder / RECORDS[prompts.DIFF], encodable(whole).encode(), sync=False)
+        state = self._state
+        earlier = [objection for objection in state.objections if objection.after_round < state.rounds_total]
+        return prompts.Work(shown, self.findings, earlier, state.report)
+
+    def _clean(self, data: bytes | None) -> bytes | None:
+        if data is None or b"\0" in data or len(data) > 1_000_000:
+            return data  # no diff shows it
+        return self._context.redact(data.decode(errors="replace"), report=False).encode()
