@@ -3,6 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 READY := .venv/.ready
 CODEX := .venv/codex/.ready
+RUNNERS := .venv/node/.ready .venv/rust
 
 .PHONY: demo test lint bench soak docs
 
@@ -10,7 +11,7 @@ demo: $(INSTALLED)  ## Run the example chore, which needs no key
 	$(BIN)/loopcron run examples/digest
 	@cat "$$(ls examples/digest/digests/*[0-9].md | tail -n 1)"
 
-test: $(READY) $(CODEX)
+test: $(READY) $(CODEX) $(RUNNERS)
 	$(BIN)/pytest -q -n 3 $(ARGS)
 
 soak: $(READY)  ## The durability tests at their full counts
@@ -36,8 +37,14 @@ $(INSTALLED): pyproject.toml
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+	$(BIN)/python -m pip install --quiet --editable ".[dev]" tox
 	touch $@
 
 $(CODEX): | $(READY)  # without npm, the tests of Codex skip
 	-npm install --silent --no-audit --no-fund --prefix $(@D) @openai/codex@0.177.4 && touch $@
+
+.venv/node/.ready: | $(READY)  # without npm, the tests of these runners skip
+	-npm install --silent --no-audit --no-fund --prefix $(@D) jest@30 vitest@3 vite@6 eslint@9 && touch $@
+
+.venv/rust: | $(READY)  # the toolchain itself, since rustup finds none from a test's own home folder
+	-toolchain="$$(rustc --print sysroot)" && ln -sfn "$$toolchain" $@
