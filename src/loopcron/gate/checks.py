@@ -4,7 +4,7 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from loopcron.errors import Blocked
 from loopcron.events import Checked
@@ -12,6 +12,7 @@ from loopcron.gate.results import CheckResult
 from loopcron.loop import Check, Stage, described, shown
 from loopcron.runtime.commands import NOT_RUN, CommandRunner, Finished
 from loopcron.runtime.context import RoundContext
+from loopcron.sandbox.box import Watcher
 from loopcron.util.normalize_output import normalize_output
 from loopcron.util.pycode import Code
 from loopcron.util.text import clip, one_line, printable
@@ -21,33 +22,53 @@ OUTPUT_SIZE = 6_000
 
 
 def run_checks(stage: Stage, context: RoundContext) -> list[CheckResult]:
-    """All of them, so that one round can fix every failure."""
-    results = run_commands(stage.checks, stage, context, "check", OUTPUT_SIZE, context.emit)
-    return [CheckResult(check, checked) for check, checked in zip(stage.checks, results, strict=True)]
+    """All of them, so that one round can fix every failure. The sandboxed ones share one throwaway view."""
+    results: list[CheckResult] = []
+    with CommandRunner(context, as_user=stage.worker.as_user) as runner:
+        for check in stage.checks:
+            after_failure = not all(each.checked.ok for each in results)
+            results.append(run_one(runner, check, stage, context, after_failure=after_failure))
+            context.emit(results[-1].checked)
+    return results
 
 
-def run_commands(
-    checks: Sequence[Check],
+def run_one(
+    runner: CommandRunner, check: Check, stage: Stage, context: RoundContext, *, after_failure: bool = False
+) -> CheckResult:
+    """One check, with the report of the tests that it ran. No event is emitted."""
+    checked, _ = _run(runner, check, stage, context, "check", OUTPUT_SIZE, after_failure=after_failure)
+    return CheckResult(check, checked)
+
+
+def run_commands(checks: Sequence[Check], stage: Stage, context: RoundContext, noun: str, size: int) -> list[Checked]:
+    """Commands that are not a gate's. `noun` is what messages call one, and `size` bounds its output."""
+    results: list[Checked] = []
+    with CommandRunner(context, as_user=stage.worker.as_user) as runner:
+        for check in checks:
+            after_failure = not all(each.ok for each in results)
+            results.append(_run(runner, check, stage, context, noun, size, after_failure=after_failure)[0])
+    return results
+
+
+def _run(
+    runner: CommandRunner,
+    check: Check,
     stage: Stage,
     context: RoundContext,
     noun: str,
     size: int,
-    report: Callable[[Checked], None] = lambda checked: None,
-) -> list[Checked]:
-    """The sandboxed ones share one throwaway view. `noun` is what messages call one, and `size` bounds its output."""
-    results: list[Checked] = []
-    with CommandRunner(context, as_user=stage.worker.as_user) as runner:
-        for check in checks:
-            if isinstance(check.run, Code):
-                checked = _predicate(check.run, context)
-            else:
-                check = check._replace(network=check.network or stage.worker.network)
-                result = runner.run_check(noun, check, "read", check.timeout or context.loop.limits.timeout)
-                checked = evaluate(check, result, context.redact(described(check)), context.redact(result.out), size)
-                require_ran(noun, check, result, checked, context, after_failure=not all(each.ok for each in results))
-            report(checked)
-            results.append(checked)
-    return results
+    *,
+    after_failure: bool,
+    watcher: Watcher | None = None,
+) -> tuple[Checked, int | None]:
+    """With its exit status, if it has one."""
+    if isinstance(check.run, Code):
+        return _predicate(check.run, context), None
+    check = check._replace(network=check.network or stage.worker.network)
+    result = runner.run_check(noun, check, "read", check.timeout or context.loop.limits.timeout, watcher)
+    checked = evaluate(check, result, context.redact(described(check)), context.redact(result.out), size)
+    require_ran(noun, check, result, checked, context, after_failure=after_failure)
+    return checked, result.code
 
 
 def evaluate(check: Check, result: Finished, name: str, output: str, size: int = OUTPUT_SIZE) -> Checked:

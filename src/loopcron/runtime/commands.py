@@ -6,7 +6,7 @@ from typing import NamedTuple, NoReturn
 from loopcron.errors import TRY_LATER, Blocked, Deferred, LoopcronError
 from loopcron.loop import Check, Command, NetworkPolicy, Permissions, shown
 from loopcron.runtime.context import RoundContext
-from loopcron.sandbox.box import Box
+from loopcron.sandbox.box import Box, Watcher
 from loopcron.sandbox.selection import NoSandbox
 from loopcron.util.times import duration
 
@@ -59,6 +59,7 @@ class CommandRunner(contextlib.ExitStack):
         *,
         network: NetworkPolicy,
         stdin: bytes | None = None,
+        watcher: Watcher | None = None,
     ) -> Finished:
         """Raises NoSandbox if `permissions` calls for one and none works."""
         if permissions not in self._boxes:
@@ -67,13 +68,19 @@ class CommandRunner(contextlib.ExitStack):
                 raise NoSandbox("No sandbox works here.")
             self._boxes[permissions] = self.enter_context(opened)
         box = self._boxes[permissions]
-        return Finished(*box.run(command, timeout, network=network, stdin=stdin), timeout, box.confined)
+        return Finished(
+            *box.run(command, timeout, network=network, stdin=stdin, watcher=watcher), timeout, box.confined
+        )
 
-    def run_check(self, noun: str, check: Check, permissions: Permissions, timeout: float) -> Finished:
+    def run_check(
+        self, noun: str, check: Check, permissions: Permissions, timeout: float, watcher: Watcher | None = None
+    ) -> Finished:
         """It runs a model's code, so it has `permissions` unless it or the worker does without a sandbox."""
         sandboxed = not self._as_user if check.sandbox is None else check.sandbox
         try:
-            return self.run(check.run, permissions if sandboxed else "bypass", timeout, network=check.network)
+            return self.run(
+                check.run, permissions if sandboxed else "bypass", timeout, network=check.network, watcher=watcher
+            )
         except NoSandbox:
             raise Blocked(
                 f"The {noun} `{shown(check.run)}` would run a model's code unconfined. "

@@ -1,6 +1,7 @@
 """What a sandbox allows, and the base classes of all sandboxes. A box runs a gate's checks or an agent's commands."""
 
 import contextlib
+import io
 import os
 import re
 import shutil
@@ -8,8 +9,9 @@ import stat
 import sys
 import tempfile
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import NamedTuple, Protocol, Self
 
 from loopcron.loop import Command, NetworkPolicy
 from loopcron.sandbox import process, visible
@@ -51,6 +53,27 @@ class Policy(NamedTuple):
         return [path for path in (self.workspace, *self.writable) if path.exists()]
 
 
+class BoxView(NamedTuple):
+    """How loopcron reaches what a command writes."""
+
+    shared: Path
+    """A scratch folder that the command can read and write."""
+    shared_inside: Path
+    """The command's name for that folder."""
+    written: Sequence[Path]
+    """The folders in which its other writes land, while the box is open."""
+
+
+class Watcher(Protocol):
+    """Follows one command."""
+
+    def variables(self, view: BoxView, env: Mapping[str, str]) -> Mapping[str, str]:
+        """What to add to `env`. It is asked again if the first kind of sandbox does not start."""
+
+    def on_line(self, line: bytes) -> None:
+        """Gets all of the output, however long, on another thread."""
+
+
 class Unavailable(Exception):
     """This kind of sandbox does not work here. The message says why."""
 
@@ -67,11 +90,43 @@ class Box:
         self.cleanup = contextlib.ExitStack()
 
     def run(
-        self, command: Command, timeout: float, *, network: NetworkPolicy, stdin: bytes | None = None
+        self,
+        command: Command,
+        timeout: float,
+        *,
+        network: NetworkPolicy,
+        stdin: bytes | None = None,
+        watcher: Watcher | None = None,
     ) -> ProcessResult:
         policy = self.policy
         argv = self.argv(command)
-        return process.run(argv, cwd=policy.workspace, env=policy.env, timeout=timeout, stop=self.stop, stdin=stdin)
+        env = dict(policy.env)
+        if watcher:
+            shared = self.scratch("tmp")
+            env |= watcher.variables(BoxView(shared, shared, policy.changeable), env)
+        return self._execute(argv, policy.workspace, env, timeout, stdin, watcher)
+
+    def _execute(
+        self,
+        argv: Sequence[str],
+        cwd: Path,
+        env: Mapping[str, str],
+        timeout: float,
+        stdin: bytes | None,
+        watcher: Watcher | None,
+        *,
+        contained: bool = False,
+    ) -> ProcessResult:
+        run = partial(process.run, argv, cwd=cwd, env=env, timeout=timeout, stop=self.stop, stdin=stdin)
+        if watcher is None:
+            return run(contained=contained)
+        kept = process._HeadAndTail()
+
+        def on_line(line: bytes) -> None:
+            kept.drain(io.BytesIO(line))
+            watcher.on_line(line.removeprefix(b"\x01"))  # the mark of Confined.LAUNCH
+
+        return run(contained=contained, on_line=on_line)._replace(out=kept.text())
 
     def argv(self, command: Command) -> list[str]:
         if not isinstance(command, str):
@@ -120,7 +175,13 @@ class Confined(Box):
         """What commands are shown in place of git's own index."""
 
     def run(
-        self, command: Command, timeout: float, *, network: NetworkPolicy, stdin: bytes | None = None
+        self,
+        command: Command,
+        timeout: float,
+        *,
+        network: NetworkPolicy,
+        stdin: bytes | None = None,
+        watcher: Watcher | None = None,
     ) -> ProcessResult:
         if self._checkout and not self._begun:
             draft = self.scratch("tmp") / "loopcron-index"
@@ -130,10 +191,16 @@ class Confined(Box):
                 self._index.unlink(missing_ok=True)
                 shutil.move(draft, self._index)
         self._begun = True
-        return self._confine(command, timeout, network=network, stdin=stdin)
+        return self._confine(command, timeout, network=network, stdin=stdin, watcher=watcher)
 
     def _confine(
-        self, command: Command, timeout: float, *, network: NetworkPolicy, stdin: bytes | None
+        self,
+        command: Command,
+        timeout: float,
+        *,
+        network: NetworkPolicy,
+        stdin: bytes | None,
+        watcher: Watcher | None = None,
     ) -> ProcessResult:
         raise NotImplementedError
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from loopcron.errors import Blocked
 from loopcron.loop import Command, NetworkPolicy
-from loopcron.sandbox import process, visible
-from loopcron.sandbox.box import Confined, Policy, Unavailable
+from loopcron.sandbox import visible
+from loopcron.sandbox.box import BoxView, Confined, Policy, Unavailable, Watcher
 from loopcron.sandbox.process import ProcessResult
 from loopcron.state.home import private
 from loopcron.util.paths import real, under, within
@@ -22,6 +22,7 @@ _FLAGS = (
 )
 _MAX_ARGUMENTS = 8000
 _ROOT = Path("/")
+_SHARED = Path("/run/loopcron-shared")
 _LONG_AGO = 1_000_000_000
 
 Mounts = dict[Path, list[str]]
@@ -33,9 +34,17 @@ class Bubblewrap(Confined):
         super().__init__(policy, stop)
         self._changeable = policy.changeable
         self._program = self.require("bwrap", "bubblewrap")
+        self._layers: dict[Path, Path] = {}
+        """Where the writes to each throwaway folder land."""
 
     def _confine(
-        self, command: Command, timeout: float, *, network: NetworkPolicy, stdin: bytes | None
+        self,
+        command: Command,
+        timeout: float,
+        *,
+        network: NetworkPolicy,
+        stdin: bytes | None,
+        watcher: Watcher | None = None,
     ) -> ProcessResult:
         policy = self.policy
         fixed, guards = self._plan
@@ -43,6 +52,8 @@ class Bubblewrap(Confined):
         mounts = fixed | {path: mount for path, mount in guards.items() if os.path.exists(path)}
         if self._checkout and self._index:
             mounts[self._shown_at(self._checkout.folder) / "index"] = ["--ro-bind", str(self._index)]
+        if watcher:
+            mounts[_SHARED] = ["--bind", str(self.scratch("shared"))]
         words = [word for path in sorted(mounts, key=str) for word in (*mounts[path], str(path))]
         if len(words) > _MAX_ARGUMENTS:
             raise Blocked(
@@ -52,11 +63,13 @@ class Bubblewrap(Confined):
         env = self._variables(network=network)
         env |= {"TMPDIR": "/tmp", "npm_config_cache": str(policy.home / ".cache" / "npm")}
         env["GIT_DISCOVERY_ACROSS_FILESYSTEM"] = "1"  # the workspace is a mount, and .git may lie above it
+        if watcher:
+            written = [*(self._layers.get(path, path) for path in self._changeable), self.scratch("tmp")]
+            env |= watcher.variables(BoxView(self.scratch("shared"), _SHARED, written), env)
 
         def start(*bwrap: str) -> ProcessResult:
             argv = [*bwrap, *_FLAGS, *words]
-            result = process.run(argv, cwd=_ROOT, env=env, timeout=timeout, stop=self.stop, stdin=stdin, contained=True)
-            return self.launched(result)
+            return self.launched(self._execute(argv, _ROOT, env, timeout, stdin, watcher, contained=True))
 
         if network:
             from loopcron.sandbox.landlock import without_abstract_sockets
@@ -147,7 +160,7 @@ class Bubblewrap(Confined):
 
     def _throwaway(self, place: Path, source: Path) -> Mounts:
         name = os.urandom(4).hex()
-        upper = self.scratch(f"upper-{name}")
+        upper = self._layers[place] = self.scratch(f"upper-{name}")
         work = self.scratch(f"work-{name}")
         return {place: ["--overlay-src", str(source), "--overlay", str(upper), str(work)]}
 
@@ -165,6 +178,7 @@ class WithoutOverlay(Bubblewrap):
         originals = _original(source)
         mirror = Mirror(self, source, originals=originals)
         mirror.refresh()
+        self._layers[place] = mirror.path
         linked = {originals / name: ["--ro-bind", str(source / name)] for name in mirror.linked}
         return {place: ["--bind", str(mirror.path)], **linked}
 

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from loopcron.loop import Command, NetworkPolicy
-from loopcron.sandbox import process, visible
-from loopcron.sandbox.box import Confined, Policy
+from loopcron.sandbox import visible
+from loopcron.sandbox.box import BoxView, Confined, Policy, Watcher
 from loopcron.sandbox.mirror import Mirror
 from loopcron.sandbox.process import ProcessResult
 from loopcron.state.home import private
@@ -43,15 +43,24 @@ class PathRuleSandbox(Confined):
         raise NotImplementedError
 
     def _confine(
-        self, command: Command, timeout: float, *, network: NetworkPolicy, stdin: bytes | None
+        self,
+        command: Command,
+        timeout: float,
+        *,
+        network: NetworkPolicy,
+        stdin: bytes | None,
+        watcher: Watcher | None = None,
     ) -> ProcessResult:
         kept_copy = self._mirror if self.policy.keep else None
         if kept_copy:
             kept_copy.refresh()
         argv = [*self.launcher(self._paths, network=network), *self.LAUNCH, *self.argv(command)]
         env = self._variables(network=network) | self._folder_variables
+        if watcher:
+            shared = self.scratch("tmp")
+            env |= watcher.variables(BoxView(shared, shared, [self._folder, shared]), env)
         try:
-            result = process.run(argv, cwd=self._folder, env=env, timeout=timeout, stop=self.stop, stdin=stdin)
+            result = self._execute(argv, self._folder, env, timeout, stdin, watcher)
         finally:
             refused = kept_copy.write_back() if kept_copy else []
         result = self.launched(result)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from loopcron.errors import Blocked, LoopcronError
 from loopcron.loop import Command, NetworkPolicy
-from loopcron.sandbox.box import Box, Policy, Unavailable
+from loopcron.sandbox.box import Box, Policy, Unavailable, Watcher
 from loopcron.sandbox.process import ProcessResult
 from loopcron.state.home import private
 from loopcron.util import log
@@ -95,12 +95,18 @@ class _FirstThatWorks(Box):
         self._box: Box | None = None
 
     def run(
-        self, command: Command, timeout: float, *, network: NetworkPolicy, stdin: bytes | None = None
+        self,
+        command: Command,
+        timeout: float,
+        *,
+        network: NetworkPolicy,
+        stdin: bytes | None = None,
+        watcher: Watcher | None = None,
     ) -> ProcessResult:
         if self._box:
             # Another kind would lack what earlier commands wrote, and one of them may have broken this on purpose.
             try:
-                return self._box.run(command, timeout, network=network, stdin=stdin)
+                return self._box.run(command, timeout, network=network, stdin=stdin, watcher=watcher)
             except Unavailable as problem:
                 raise Blocked(f"The sandbox stopped working: {problem}. Run again.") from None
         sandboxes = self._sandboxes
@@ -110,7 +116,7 @@ class _FirstThatWorks(Box):
             kind: type[Box] = getattr(importlib.import_module(module), name)
             try:
                 self._box = kind(self.policy, self.stop)
-                result = self._box.run(command, timeout, network=network, stdin=stdin)
+                result = self._box.run(command, timeout, network=network, stdin=stdin, watcher=watcher)
             except Unavailable as problem:
                 self.close()
                 log.debug("the sandbox %s does not work: %s", sandboxes.left[0], problem)
