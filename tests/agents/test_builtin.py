@@ -33,7 +33,7 @@ def test_each_role_has_its_own_tools(world, api):
     world.loop(LOOP)
     api.worker, api.judge = [WRITE, say("Done.")], LOOK
     world.run()
-    assert api.of("worker")[0].tools == ["read", "write", "edit", "glob", "grep", "shell", "now"]
+    assert api.of("worker")[0].tools == ["read", "write", "edit", "glob", "grep", "shell", "now", "give_up"]
     assert api.of("judge")[0].tools == ["read", "glob", "grep", "shell", "now", "verdict"]
 
 

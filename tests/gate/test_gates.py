@@ -201,7 +201,7 @@ def test_each_judge_of_a_council_is_replayed_by_its_own_evidence(world, api, san
 def test_reviewers_leave_notes_for_the_next_worker_and_decide_nothing(world, api, sandbox):
     world.loop("""
         goal = "g"
-        execute.command = "cat > prompt$LOOPCRON_ROUND"
+        execute.command = "cat > ../prompt$LOOPCRON_ROUND; touch $LOOPCRON_ROUND"
         reviewers = [{ name = "style", command = "echo Use fewer commas." }, { command = "exit 1" }, "Look for risks."]
         verify.prompt = "The bar."
     """)
@@ -210,12 +210,12 @@ def test_reviewers_leave_notes_for_the_next_worker_and_decide_nothing(world, api
         if "Look for risks." in request.prompt:
             return verdict(False, "It may leak.", impossible=True)
         assert "commas" not in request.prompt
-        return verdict((world.project / "prompt2").exists())
+        return verdict((world.project / "2").exists())
 
     api.judge = judge
     assert ended(world.run()) == ("met", 2, None)
     assert any("The reviewer `exit 1` failed" in notice.text for notice in world.seen(Notice))
-    assert "style: Use fewer commas.\n\nreviewer 3: It may leak." in world.read("prompt2")
+    assert "style: Use fewer commas.\n\nreviewer 3: It may leak." in world.read("../prompt2")
     assert len(world.seen(Reviewed)) == 4
     world.run()
     assert world.seen(Reviewed) == [], "with no new work there is nothing to review"

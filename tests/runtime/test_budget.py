@@ -182,7 +182,7 @@ def test_every_known_model_has_a_worst_case_that_no_usage_exceeds():
 
 
 def test_a_listed_model_that_lacks_a_rate_needs_a_price(monkeypatch):
-    monkeypatch.setattr(Prices, "cost", lambda self, usage: usage.cache_write * 1e-6)
+    monkeypatch.setattr(Prices, "_cost", lambda self, usage: usage.cache_write * 1e-6)
     with pytest.raises(LoopcronError, match="is not known"):
         Anthropic.prices(Role())
 

@@ -1,6 +1,7 @@
 """What a model call costs, the most that it could, and charging it to the budget."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import NamedTuple
 
 from loopcron.errors import LoopcronError
@@ -34,6 +35,8 @@ class Prices:
         self._role = role
         self._vendor = vendor
         self._highest_markup = highest_markup
+        self.cost = lru_cache(maxsize=8)(self._cost)
+        """Each step asks several times about one request, and the price list is slow."""
         try:
             if not (self.worst(1, 0) and self.worst(0, 1)) and not role.price:
                 raise LookupError  # a rate that the list lacks comes out as zero
@@ -43,7 +46,7 @@ class Prices:
                 "add price = { input = 0, output = 0 } beside it, in dollars per million tokens."
             ) from None
 
-    def cost(self, usage: TokenUsage) -> float:
+    def _cost(self, usage: TokenUsage) -> float:
         fees = usage.searches * SEARCH_USD
         if price := self._role.price:
             # A stated price has no cache rates: reads count in full, and writes at the usual premium.

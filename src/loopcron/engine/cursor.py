@@ -1,7 +1,7 @@
 """How the cursor and the allowance move. These are decisions on the snapshot alone; the engine saves it."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from loopcron.agents import Handoff, prompts
 from loopcron.entry import Until
@@ -11,7 +11,9 @@ from loopcron.outcomes import RETRIED, SETTLED, UNMET, Cause, Cutoff, Ending, Ex
 from loopcron.state.snapshot import Attempt, RoundReport, Snapshot, VerdictRecord
 from loopcron.util.text import clip, count, encodable
 from loopcron.util.times import HOUR, MINUTE, duration
-from loopcron.workspace.undo_store import Change
+
+if TYPE_CHECKING:
+    from loopcron.workspace.undo_store import Change
 
 UNMET_BEFORE_DAILY = 3
 """After this many unmet attempts in a row, a `forever` entry gets one allowance a day."""
@@ -212,7 +214,7 @@ def withdraw_round(state: Snapshot, ended: Outcome | None) -> None:
 
 
 def close_round(
-    state: Snapshot, date: str, handoff: Handoff, changes: Mapping[str, Change], *, counted: bool
+    state: Snapshot, date: str, handoff: Handoff, changes: Mapping[str, "Change"], *, counted: bool
 ) -> RoundReport:
     """Keep what the worker left, for the judge and the next worker. A round that is not `counted` is given back."""
     attempt = state.attempt
@@ -246,7 +248,7 @@ def _keep_note(attempt: Attempt, note: str, cut: Cutoff | None) -> None:
         attempt.notes = prompts.with_note(attempt.notes, line)
 
 
-def _shown(changes: Mapping[str, Change]) -> list[str]:
+def _shown(changes: Mapping[str, "Change"]) -> list[str]:
     ordered = sorted(changes, key=lambda name: (changes[name].ignored, _ORDER_SHOWN.index(changes[name].verb)))
     return [encodable(changes[name].describe(name))[:200] for name in ordered[:_CHANGES_SHOWN]]
 
@@ -257,7 +259,7 @@ def count_cut(state: Snapshot) -> bool:
     return state.attempt.cuts > FREE_CUTS
 
 
-def close_crashed_round(state: Snapshot, changes: Mapping[str, Change]) -> None:
+def close_crashed_round(state: Snapshot, changes: Mapping[str, "Change"]) -> None:
     handoff = Handoff("", Cutoff("its process was killed"))
     close_round(state, state.attempt.date, handoff, changes, counted=count_cut(state))
 

@@ -12,41 +12,47 @@ from loopcron.state.home import StateDir
 from loopcron.state.snapshot import Snapshot
 from loopcron.util import log
 from loopcron.workspace import guard, scripts
+from loopcron.workspace.baseline import Baseline
 from loopcron.workspace.undo_store import Change, UndoStore
 
 MOST_FROZEN = 500
 
 
-def protect(context: RoundContext, worker: Role, state: Snapshot, undo: UndoStore) -> RoundContext:
-    """Returns the worker's context, which says what is read-only."""
-    run, loop = context.run, context.loop
-    state.made = [str(path) for path in scripts.named_by(loop) if str(path) in state.made or not path.exists()]
-    if not state.has_new_work:
-        for name in RECORDS.values():
-            (run.folder / name).unlink(missing_ok=True)
-    unsaved = undo.save(run.id, loop.workspace, context.scan.hidden_names() | loop.shared_names, run.stop)
-    unsaved = [path for path in unsaved if path not in loop.writable]
-    if worker.permissions == "auto" and len(unsaved) > MOST_FROZEN:
-        raise Blocked(
-            f"{loop.workspace} holds more than can be saved for undo, such as {unsaved[0]}. Free some disk space, "
-            "list bulk data in .gitignore, or use a smaller workspace."
-        )
-    definitions = [*guard.own_files(loop, state.made), *others_files(run.folder)]
-    protected = guard.protected(loop.workspace, loop.protect)
-    read_only = [*definitions, *protected] if len(protected) <= MOST_FROZEN else definitions
-    sealed = None if worker.permissions == "bypass" else read_only
-    guard.watch(run.folder, loop, [*definitions, *protected], sealed, context.scan.places)
-    return context._replace(made=state.made, frozen=[*read_only, *unsaved, *loop.shared, *guard.installation()])
+class Protection:
+    """One for each run. Only a run with a round imports this."""
 
+    def __init__(self, folder: StateDir, state: Snapshot) -> None:
+        self._folder = folder
+        self._state = state
+        self._undo = UndoStore(folder)
 
-def record_work(undo: UndoStore, folder: StateDir, state: Snapshot, until: float | None = None) -> dict[str, Change]:
-    """After a round: what it changed, which joins the work since the baseline. `until` is when it was killed."""
-    from loopcron.workspace.baseline import Baseline
+    def before_round(self, context: RoundContext, worker: Role) -> RoundContext:
+        """Returns the worker's context, which says what is read-only."""
+        run, loop, state = context.run, context.loop, self._state
+        state.made = [str(path) for path in scripts.named_by(loop) if str(path) in state.made or not path.exists()]
+        if not state.has_new_work:
+            for name in RECORDS.values():
+                (run.folder / name).unlink(missing_ok=True)
+        unsaved = self._undo.save(run.id, loop.workspace, context.scan.hidden_names() | loop.shared_names, run.stop)
+        unsaved = [path for path in unsaved if path not in loop.writable]
+        if worker.permissions == "auto" and len(unsaved) > MOST_FROZEN:
+            raise Blocked(
+                f"{loop.workspace} holds more than can be saved for undo, such as {unsaved[0]}. Free some disk space, "
+                "list bulk data in .gitignore, or use a smaller workspace."
+            )
+        definitions = [*guard.own_files(loop, state.made), *others_files(run.folder)]
+        protected = guard.protected(loop.workspace, loop.protect)
+        read_only = [*definitions, *protected] if len(protected) <= MOST_FROZEN else definitions
+        sealed = None if worker.permissions == "bypass" else read_only
+        guard.watch(run.folder, loop, [*definitions, *protected], sealed, context.scan.places)
+        return context._replace(made=state.made, frozen=[*read_only, *unsaved, *loop.shared, *guard.installation()])
 
-    changes = undo.compare(until)
-    if workspace := undo.last_workspace():
-        Baseline(folder, state).record(workspace, changes)
-    return changes
+    def after_round(self, killed_at: float | None = None) -> dict[str, Change]:
+        """What the round changed, which joins the work since the baseline."""
+        changes = self._undo.compare(killed_at)
+        if workspace := self._undo.last_workspace():
+            Baseline(self._folder, self._state).record(workspace, changes)
+        return changes
 
 
 def others_files(folder: StateDir) -> list[Path]:

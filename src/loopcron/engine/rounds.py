@@ -1,32 +1,33 @@
 """The round loop: gate, worker, gate, until a verdict settles the loop or a limit ends the attempt."""
 
 from collections.abc import Callable
-from functools import partial
-from typing import NamedTuple
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, NamedTuple
 
 from loopcron.agents import AgentDriver, Handoff, agent_for, evidence, prompts
 from loopcron.diagnostics import explain
 from loopcron.engine import cursor
 from loopcron.engine.cursor import Occurrence
-from loopcron.engine.protection import protect, record_work
 from loopcron.engine.strategy import RunStrategy
 from loopcron.entry import Pause
 from loopcron.errors import LoopcronError, Yielded
 from loopcron.events import Defined, HandedOff, Judged, Notice, RoundStarted, StageStarted, Verdict
 from loopcron.extensions import Extensions
-from loopcron.gate import consent, person
+from loopcron.gate import person
 from loopcron.loop import LoopConfig, Role, Stage
 from loopcron.outcomes import SETTLED, Cutoff, Ending, Explanation
 from loopcron.runtime.budget import Budget
-from loopcron.runtime.callbacks import with_prompts
 from loopcron.runtime.context import RoundContext, RunContext
 from loopcron.runtime.extension import Start
 from loopcron.state import definitions, entries, snapshot
 from loopcron.state.snapshot import Snapshot
 from loopcron.util import log
+from loopcron.util.pycode import Code
 from loopcron.util.text import count, one_line
 from loopcron.workspace import guard
-from loopcron.workspace.undo_store import UndoStore
+
+if TYPE_CHECKING:
+    from loopcron.engine.protection import Protection
 
 
 class RunOptions(NamedTuple):
@@ -55,7 +56,6 @@ class Engine:
         self.ends_entry = options.firing is not None and options.firing.until == "settled"
         self._options = options
         self._folder = run.folder
-        self._undo = UndoStore(run.folder)
         self._extensions = Extensions()
         self._logged: LoopConfig | None = None
         """The loop as it was last written to the run's log."""
@@ -184,7 +184,11 @@ class Engine:
         attempt = self.state.attempt
         stage = self.context.loop.stages[attempt.stage]
         context = self.context._replace(number=number, stage=stage.name, notes=attempt.notes, feedback=feedback)
-        return context, with_prompts(stage, context)
+        if any(isinstance(role.prompt, Code) for role in stage.roles):
+            from loopcron.runtime.callbacks import with_prompts
+
+            stage = with_prompts(stage, context)
+        return context, stage
 
     def _gate(self) -> Verdict:
         attempt = self.state.attempt
@@ -254,7 +258,7 @@ class Engine:
         for extension in context.extensions:
             extension.before_round(context, stage, state)
         prompt = prompts.for_worker(context, stage, verdict, state.report if state.attempt.rounds else None)
-        context = self._with_time_left(protect(context, stage.worker, state, self._undo))
+        context = self._with_time_left(self._protection.before_round(context, stage.worker))
         worker = agent_for(stage.worker, context, budget)
         ended_before, replies_before = state.attempt.ended, budget.replies
         self._open_round(worker)
@@ -274,6 +278,12 @@ class Engine:
             raise
         # A round that ends with a question is given back, or the answer might find no round left.
         self._hand_off(context, stage, handoff, counted=not handoff.question)
+
+    @cached_property
+    def _protection(self) -> "Protection":
+        from loopcron.engine.protection import Protection
+
+        return Protection(self._folder, self.state)
 
     def _with_time_left(self, context: RoundContext) -> RoundContext:
         """A round ends with the attempt's time, if that comes first."""
@@ -304,10 +314,7 @@ class Engine:
         handoff = handoff._replace(note=context.redact(handoff.note), gave_up=context.redact(handoff.gave_up))
         for extension in context.extensions:
             extension.after_round(context, stage, handoff.note)
-        changes = {
-            context.run.redactor(name): change
-            for name, change in record_work(self._undo, self._folder, self.state).items()
-        }
+        changes = {context.run.redactor(name): change for name, change in self._protection.after_round().items()}
         report = cursor.close_round(self.state, context.run.date, handoff, changes, counted=counted)
         if handoff.question:
             question = context.redact(handoff.question, 2000)
@@ -324,6 +331,8 @@ class Engine:
     def _require_ready(self, context: RoundContext) -> None:
         """Buy nothing unless every agent can do its part: work that cannot be judged is wasted."""
         if self._ready != context.loop.roles:
+            from loopcron.gate import consent
+
             for role in context.loop.roles:
                 agent_for(role, context, self.budget).ready()
             consent.require(context.loop, self._folder, context.run.person.confirm, context.run.clock())

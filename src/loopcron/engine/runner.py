@@ -10,7 +10,6 @@ from typing import NamedTuple
 from loopcron import config
 from loopcron.diagnostics import explain, start_log
 from loopcron.engine import cursor
-from loopcron.engine.protection import record_work
 from loopcron.engine.rounds import Engine, RunOptions
 from loopcron.errors import LoopcronError
 from loopcron.events import Emit, Event, Exit, Started
@@ -22,14 +21,12 @@ from loopcron.sandbox.box import remove_stale_scratch
 from loopcron.state import entries, history, lock, owner, snapshot
 from loopcron.state.files import Damaged
 from loopcron.state.home import StateDir
-from loopcron.state.salvage import salvage
 from loopcron.state.snapshot import LastRun, Snapshot
 from loopcron.util import log
 from loopcron.util.stop import Stop
 from loopcron.util.text import clip, one_line
 from loopcron.util.times import iso, local, zone_named
 from loopcron.workspace import guard
-from loopcron.workspace.undo_store import UndoStore
 
 Closing = Callable[[Exit, RoundContext | None], None]
 
@@ -75,6 +72,8 @@ def run_file(
         except Damaged:
             if not options.fresh:
                 raise
+            from loopcron.state.salvage import salvage
+
             salvage(folder, clock(), load().limits.usd if crashed else 0)  # no run spends more than that
             state = open_state(folder, crashed, clock())
         owned()
@@ -90,9 +89,11 @@ def open_state(folder: StateDir, crashed: owner.Owner | None, now: float) -> Sna
         crashed = None
     cut = state.attempt.phase == "work"
     if cut:
+        from loopcron.engine.protection import Protection
+
         log.debug("closing a round that was left open by %s", crashed)
         killed_at = crashed.beat + owner.BEAT + 1 if crashed else None
-        cursor.close_crashed_round(state, record_work(UndoStore(folder), folder, state, killed_at))
+        cursor.close_crashed_round(state, Protection(folder, state).after_round(killed_at))
     if crashed:
         remove_stale_scratch(folder / "sandbox")
         cursor.count_crashed_time(state, crashed.since, crashed.beat)

@@ -12,7 +12,6 @@ from loopcron.runtime.context import RoundContext
 from loopcron.state.home import StateDir
 from loopcron.state.snapshot import Question, Snapshot
 from loopcron.util.text import clip, one_line, some
-from loopcron.workspace.undo_store import UndoStore
 
 
 def question(
@@ -21,13 +20,19 @@ def question(
     """A question about the work as it stands now."""
     loop = context.loop
     without = context.scan.hidden_names() | loop.shared_names
-    files = UndoStore(context.run.folder).fingerprint(loop.workspace, without)
+    files = _fingerprint(context.run.folder, loop.workspace, without)
     # The count of rounds is part of it, because a round can change ignored files, which the fingerprint leaves out.
     subject = hashlib.sha256(
         ascii((loop.definition_hash, state.attempt.stage, state.rounds_total)).encode()
     ).hexdigest()[:16]
     due, evidence = context.run.due.timestamp(), clip(evidence, 2000)
     return Question(by, text, subject, str(loop.workspace), sorted(without), files, evidence, context.run.clock(), due)
+
+
+def _fingerprint(folder: StateDir, workspace: Path, without: frozenset[str]) -> str:
+    from loopcron.workspace.undo_store import UndoStore
+
+    return UndoStore(folder).fingerprint(workspace, without)
 
 
 def standing(context: RoundContext, state: Snapshot) -> Question | None:
@@ -80,10 +85,7 @@ def open_question(folder: StateDir, state: Snapshot) -> Question | None:
     asked = state.question
     if asked is None or asked.approved is not None:
         return None
-    if (
-        asked.by != "worker"
-        and UndoStore(folder).fingerprint(Path(asked.workspace), frozenset(asked.without)) != asked.files
-    ):
+    if asked.by != "worker" and _fingerprint(folder, Path(asked.workspace), frozenset(asked.without)) != asked.files:
         raise LoopcronError(
             f"Files in {asked.workspace} have changed since you were asked, and an answer holds only for the work "
             "that was checked. Run `loopcron run`, which checks it and asks again."

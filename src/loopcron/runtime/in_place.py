@@ -46,7 +46,7 @@ class InPlace:
         from loopcron.workspace.baseline import Baseline
 
         assert state.question
-        work = Baseline(folder, state).work(Path(state.question.workspace))
+        work = Baseline(folder, state).work(Path(state.question.workspace), with_later_edits=True)
         return {file.name: file.diff() for file in work if not file.ignored}
 
     def after_undo(self, folder: StateDir, path: Path, run: str, workspace: str, steps: object) -> list[str]:

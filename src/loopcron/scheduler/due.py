@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from loopcron.entry import Entry
 from loopcron.outcomes import Outcome
-from loopcron.scheduler import schedule
 from loopcron.state.snapshot import EntryEnd, Progress, Snapshot
 from loopcron.util.text import count
 from loopcron.util.times import DAY, HOUR, MINUTE, zone_named
@@ -49,6 +48,8 @@ def lateness_allowed(entry: Entry, due: float, following: float) -> float:
 
 
 def _due_times(entry: Entry, handled: float, now: float) -> list[float]:
+    from loopcron.scheduler import schedule  # most firings know their next due times already
+
     parsed = schedule.parse(entry.schedule)
     zone = zone_named(entry.timezone)
     assert zone

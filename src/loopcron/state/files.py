@@ -9,7 +9,7 @@ import types
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import Any, Literal, TypeVar, Union, cast, get_args, get_origin
+from typing import Any, Literal, NoReturn, TypeVar, Union, cast, get_args, get_origin
 
 from loopcron.errors import LoopcronError
 from loopcron.state import migrations
@@ -77,16 +77,23 @@ def save(path: Path, record: object, *, sync: bool = True) -> None:
 def load(path: Path, kind: type[T], fix: str = "Move it away to start afresh.") -> T | None:
     """None if there is no such file. One that cannot be read is reported and left as it is."""
     try:
-        data = json.loads(patiently(path.read_bytes))
-        if data["version"] > migrations.current_version(kind):
+        data = json.loads(patiently(lambda: _read(path)))
+        current = migrations.current_version(kind)
+        if data["version"] > current:
             raise LoopcronError(f"{path} was written by a newer loopcron, and was left as it is. Upgrade loopcron.")
-        migrations.upgrade(kind, data)
+        if data["version"] < current:
+            migrations.upgrade(kind, data)
         record: T = decoder(cast(Any, kind))(data)
     except FileNotFoundError:
         return None
     except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as problem:
         raise Damaged(f"{path} is damaged ({problem}), and was left as it is. {fix}") from None
     return record
+
+
+def _read(path: Path) -> bytes:
+    with open(path, "rb", buffering=0) as file:  # half the cost of `Path.read_bytes`, which `list` notices
+        return file.read()
 
 
 def load_hint(path: Path, kind: type[T]) -> T | None:
@@ -119,22 +126,20 @@ def decoder(kind: Any) -> Callable[[Any], Any]:
         return lambda value: None if value is None else present(value)
     if origin is list:
         item = decoder(args[0])
-        return lambda value: [item(each) for each in _expect(value, type(value) is list)]
+        return lambda value: [*map(item, value)] if type(value) is list else _unexpected(value)
     if origin is dict:
         item = decoder(args[1])
         return lambda value: {key: item(each) for key, each in value.items()}
     if origin is Literal:
-        return lambda value: _expect(value, value in args)
+        return lambda value: value if value in args else _unexpected(value)
     if kind is float:
-        return lambda value: _expect(value, type(value) in (int, float) and abs(value) < 1e11)
+        return lambda value: value if type(value) in (int, float) and abs(value) < 1e11 else _unexpected(value)
     if kind in (str, int, bool):
-        return lambda value: _expect(value, type(value) is kind)
+        return lambda value: value if type(value) is kind else _unexpected(value)
     fields = {name: decoder(annotation) for name, annotation in kind.__annotations__.items()}
     # Every field must be there: a default in place of a lost one would quietly reset spend or progress.
     return lambda value: kind(**{name: decode(value[name]) for name, decode in fields.items()})
 
 
-def _expect(value: Any, fits: bool) -> Any:
-    if not fits:
-        raise TypeError(f"unexpected value {repr(value)[:40]}")
-    return value
+def _unexpected(value: Any) -> NoReturn:
+    raise TypeError(f"unexpected value {repr(value)[:40]}")

@@ -63,10 +63,13 @@ class Baseline:
             record.ignored.pop(name, None)
         self._add(record, {})
 
-    def work(self, workspace: Path) -> list[FileChange]:
-        """Each file as it is, and as it would be without the workers' changes. What was undone is left out."""
+    def work(self, workspace: Path, *, with_later_edits: bool = False) -> list[FileChange]:
+        """Each file as it is, and as it would be without the workers' changes. What was undone is left out.
+
+        `with_later_edits` is for a person who approves the files as they are, whoever has edited them since.
+        """
         record = self._load(workspace)
-        found = (self._change(workspace, name, chain) for name, chain in sorted(record.files.items()))
+        found = (self._change(workspace, name, chain, with_later_edits) for name, chain in sorted(record.files.items()))
         work = [change for change in found if change]
         for name, change in sorted(record.ignored.items()):
             present = lstat_within(workspace, name) is not None
@@ -74,13 +77,13 @@ class Baseline:
                 work.append(FileChange(name, "wrote" if present else "deleted", None, None, ignored=True))
         return work
 
-    def _change(self, workspace: Path, name: str, chain: list[Change]) -> FileChange | None:
+    def _change(self, workspace: Path, name: str, chain: list[Change], with_later_edits: bool) -> FileChange | None:
         path = workspace / name
         now = self._undo.version(path, lstat_within(workspace, name))
         after = path.read_bytes() if _is_kept(now) else None
         version, before = now, after
         for change in reversed(chain):
-            if version == change.after:
+            if version == change.after or with_later_edits:
                 version, before = change.before, self._kept(change.before)
             elif version not in (change.before, ""):  # the user has edited it since
                 old, new = self._kept(change.before), self._kept(change.after)

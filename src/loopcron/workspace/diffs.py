@@ -32,7 +32,9 @@ class FileChange(NamedTuple):
         if before is None or after is None:
             return "(not text, or too large to show)"
         if before == after:
-            return "(only its mode or line ends)" if self.verb == "changed" else "(an empty file)"
+            return {"added": "(a new, empty file)", "deleted": "(deleted)"}.get(
+                self.verb, "(only its mode or line ends)"
+            )
         _, _, *hunks = difflib.unified_diff(before, after, lineterm="")
         return "\n".join(hunks)
 

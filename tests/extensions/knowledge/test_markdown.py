@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 import yaml
 
-from loopcron.extensions.knowledge import front_matter, similarity
+from loopcron.extensions.knowledge import front_matter
 from loopcron.extensions.knowledge.base import Record
-from loopcron.util import markdown
+from loopcron.util import markdown, similarity
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 
 from loopcron.authoring.formats.recipe import Recipe
-from loopcron.extensions.knowledge import similarity
+from loopcron.util import similarity
 from loopcron.util.markdown import folded
 
 OVERLAP = 0.6

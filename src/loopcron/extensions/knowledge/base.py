@@ -8,9 +8,9 @@ from functools import cached_property
 from pathlib import Path
 
 from loopcron.errors import Deferred
-from loopcron.extensions.knowledge import front_matter, similarity
+from loopcron.extensions.knowledge import front_matter
 from loopcron.state import files, lock
-from loopcron.util import markdown
+from loopcron.util import markdown, similarity
 from loopcron.util.log import ignoring
 from loopcron.workspace import walk
 

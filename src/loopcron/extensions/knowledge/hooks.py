@@ -81,8 +81,8 @@ def _charter(known: Knowledge, context: RoundContext) -> str:
 
 
 def _most_relevant(kind: str, known: Knowledge, stage: Stage, context: RoundContext) -> str:
-    from loopcron.extensions.knowledge import base, similarity
-    from loopcron.util import markdown
+    from loopcron.extensions.knowledge import base
+    from loopcron.util import markdown, similarity
 
     records, unread = base.records(known.folder, kind)
     if unread:

@@ -6,11 +6,11 @@ import re
 from pathlib import Path
 
 from loopcron.errors import ToolError
-from loopcron.extensions.knowledge import base, front_matter, journal, similarity
+from loopcron.extensions.knowledge import base, front_matter, journal
 from loopcron.extensions.knowledge.base import Record
 from loopcron.extensions.knowledge.journal import Journal, Memo
 from loopcron.runtime.context import RoundContext
-from loopcron.util import markdown
+from loopcron.util import markdown, similarity
 from loopcron.util.text import one_line, printable
 
 MOST_RECORDS = 30
