@@ -1,11 +1,12 @@
 PYTHON ?= python3
+USD ?= 2
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 READY := .venv/.ready
 CODEX := .venv/codex/.ready
 RUNNERS := .venv/node/.ready .venv/rust
 
-.PHONY: demo test lint bench soak docs
+.PHONY: demo test lint bench bench-integrity bench-replay live soak docs
 
 demo: $(INSTALLED)  ## Run the example chore, which needs no key
 	$(BIN)/loopcron run examples/digest
@@ -19,6 +20,15 @@ soak: $(READY)  ## The durability tests at their full counts
 
 bench: $(READY)
 	$(BIN)/python benchmarks/run.py $(ARGS)
+
+bench-integrity: $(READY) $(RUNNERS)  ## How many shortcuts the gate stops with no help from its judge
+	$(BIN)/python benchmarks/integrity/bench.py $(ARGS)
+
+bench-replay: $(READY) $(RUNNERS)  ## How many real bug fixes the gate holds up. Clones public projects
+	$(BIN)/python benchmarks/integrity/replay.py $(ARGS)
+
+live: $(READY) $(RUNNERS)  ## The real judge and worker, on your ANTHROPIC_API_KEY. Spends at most USD dollars
+	$(BIN)/python benchmarks/integrity/live.py --usd $(USD) $(ARGS)
 
 docs: $(READY)  ## Write the command reference and the loop file's schema
 	$(BIN)/python docs/generate.py
@@ -44,7 +54,7 @@ $(CODEX): | $(READY)  # without npm, the tests of Codex skip
 	-npm install --silent --no-audit --no-fund --prefix $(@D) @openai/codex@0.177.4 && touch $@
 
 .venv/node/.ready: | $(READY)  # without npm, the tests of these runners skip
-	-npm install --silent --no-audit --no-fund --prefix $(@D) jest@30 vitest@3 vite@6 eslint@9 && touch $@
+	-npm install --silent --no-audit --no-fund --prefix $(@D) jest@30 vitest@3 vite@6 eslint@9 tape@5 && touch $@
 
 .venv/rust: | $(READY)  # the toolchain itself, since rustup finds none from a test's own home folder
 	-toolchain="$$(rustc --print sysroot)" && ln -sfn "$$toolchain" $@
