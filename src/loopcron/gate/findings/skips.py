@@ -1,0 +1,68 @@
+"""Tests that were switched off."""
+
+import re
+from collections.abc import Iterator
+
+from loopcron.events import WorkFinding
+from loopcron.gate.findings.edits import FileEdit, Mark, new_marks, quote
+from loopcron.gate.findings.source import Source, Statement
+
+_SKIPS = {
+    "python": r"\b(?:mark|pytest|unittest)\.(?:skip\w*|xfail|importorskip|expectedFailure)\b|\bskipTest\b"
+    r"|^@?(?:skip(?:If|if|Unless)?|xfail|expectedFailure)(?:\(|$)|\braise [\w.]{0,30}SkipTest|__test__ ?= ?False",
+    "javascript": r"\b(?:it|test|describe|suite|context|this|t|ctx)(?:\.concurrent|\.serial)?"
+    r"\.(?:skip|skipIf|runIf|only|todo|fails|failing|fixme)\b|^(?:x(?:it|test|describe)|fit|fdescribe)[(.]"
+    r"|^(?:await )?(?:t\.)?(?:it|test|describe|suite)\(\"\", ?\{[^}]{0,80}\b(?:skip|todo|only): ?(?!false| )",
+    "go": r"\b(?:[tb]|tb|T\(\))\.Skip(?:f|Now)?\(",
+    "rust": r"#\[(?:cfg_attr\(.{0,80})?(?:ignore|should_panic)\b|^#!?\[cfg\((?!test\)).{0,80}",
+    "java": r"@(?:Disabled\w*|Ignore|Enabled(?:If|On)\w*)\b|\bassume(?:True|False|That)\(|enabled ?= ?false",
+    "shell": r"^skip\b",
+}
+_PLATFORM = re.compile(r"platform|version|implementation|os\.name|GOOS|target_|unix|windows|feature", re.IGNORECASE)
+_ASSIGNMENT = re.compile(r"(?:(?:export|const|let|var|static) )?(\w+)(?:: ?\w+)? ?:?= ?(\S+?);?$")
+
+
+def find(edits: list[FileEdit], *, fixed: bool) -> Iterator[WorkFinding]:
+    for edit, mark in new_marks(edits, _marks):
+        where = quote(mark.scope) if mark.scope else "this file"
+        text = f"{quote(mark.what)} is new in {where}, so a test may not run or may be allowed to fail."
+        excused = fixed and _PLATFORM.search(mark.what)
+        yield edit.finding("skip", mark.line, text, serious=mark.strong and edit.had(mark.scope) and not excused)
+    for edit in edits:
+        yield from _flipped(edit)
+
+
+def _skips(source: Source) -> Iterator[tuple[Statement, str]]:
+    """Each with its condition, if it has one."""
+    for statement in source.statements:
+        if statement.in_tests and (found := re.search(_SKIPS[source.language], statement.code)):
+            parent = statement.parent
+            condition = f"{parent.code} " if parent and parent.code.startswith("if") else ""
+            whole = source.language == "python" or "If" in found[0]
+            yield statement, condition + (statement.code if whole else found[0])
+
+
+def _marks(source: Source) -> Iterator[Mark]:
+    for statement, what in _skips(source):
+        if not what.startswith("#[cfg(") or (statement.owner and statement.owner.line > statement.line):
+            definition = re.match(r"(?!pytestmark|__test__)\w+ = ", what)
+            scope = "" if re.search(r"\bonly\b|^f(?:it|describe)", what) else statement.scope  # it stops the others
+            yield Mark(what.replace('""', "..."), statement.line, scope, strong=not definition)
+    if source.is_test and source.language == "go":
+        yield from (Mark(text, line) for line, text in source.comments if text.startswith("//go:build"))
+
+
+def _flipped(edit: FileEdit) -> Iterator[WorkFinding]:
+    used = {word for _, what in _skips(edit.after) for word in re.findall(r"\w+", what)}
+    if not used:
+        return
+    before = _constants(edit.before)
+    for name, statement in _constants(edit.after).items():
+        if name in used and name in before and before[name].key != statement.key and _ASSIGNMENT.match(statement.code):
+            text = f"{quote(name)} decides whether a test is skipped, and its value changed."
+            yield edit.finding("skip", statement.line, text, serious=True)
+
+
+def _constants(source: Source) -> dict[str, Statement]:
+    top = (statement for statement in source.statements if not statement.owner)
+    return {found[1]: each for each in top if (found := re.match(r"(?:\w+ ){0,2}(\w+)(?:: ?\w+)? ?=", each.code))}
