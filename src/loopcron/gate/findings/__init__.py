@@ -7,7 +7,7 @@ from pathlib import Path
 from loopcron.events import WorkFinding
 from loopcron.gate.findings import answers, skips, suppressions, tampering, thresholds, weakening
 from loopcron.gate.findings.edits import FileEdit
-from loopcron.gate.findings.source import Source, language_of
+from loopcron.gate.findings.source import SourceFile, language_of
 from loopcron.gate.harness.files import is_test
 from loopcron.util.text import count
 from loopcron.workspace.diffs import FileChange
@@ -56,7 +56,9 @@ def _read(work: list[FileChange]) -> tuple[list[FileEdit], list[FileChange]]:
             unread.append(change)
         elif change.before is not None or change.verb == "added":
             room -= cost
-            edits.append(FileEdit(Source(change.name, change.before or b""), Source(change.name, change.after or b"")))
+            edits.append(
+                FileEdit(SourceFile(change.name, change.before or b""), SourceFile(change.name, change.after or b""))
+            )
     return sorted(edits, key=lambda edit: edit.after.name), unread
 
 
@@ -89,6 +91,6 @@ def _changes_tests(edits: list[FileEdit]) -> bool:
     return any(_code(before, in_tests=True) != _code(after, in_tests=True) for before, after in edits)
 
 
-def _code(source: Source, *, in_tests: bool) -> list[tuple[str, frozenset[str]]]:
+def _code(source: SourceFile, *, in_tests: bool) -> list[tuple[str, frozenset[str]]]:
     statements = (each for each in source.statements if each.in_tests == in_tests and each.code != '""')
     return [(each.key, each.literals) for each in statements if not suppressions.ATTRIBUTE.match(each.code)]

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from loopcron.events import WorkFinding
 from loopcron.gate.findings.assertions import is_assertion
 from loopcron.gate.findings.edits import FileEdit, quote
-from loopcron.gate.findings.source import Source, Statement, language_of, literals
+from loopcron.gate.findings.source import SourceFile, Statement, language_of, literals
 from loopcron.gate.harness.files import is_test
 from loopcron.util import log
 from loopcron.workspace import walk
@@ -111,11 +111,11 @@ def _is_among(value: str, near: frozenset[str]) -> bool:
     return value in near or ("," in value and set(re.split(", ?", value.strip("[]()"))) <= near)
 
 
-def _product(source: Source) -> list[Statement]:
+def _product(source: SourceFile) -> list[Statement]:
     return [statement for statement in source.statements if not statement.in_tests]
 
 
-def _answers(source: Source) -> Iterator[_Answer]:
+def _answers(source: SourceFile) -> Iterator[_Answer]:
     for statement in _product(source):
         text, parent = statement.text[:300], statement.parent
         if found := next(filter(None, (re.fullmatch(pattern, text) for pattern in _ONE_LINE)), None):
@@ -153,7 +153,7 @@ def _examples(edits: list[FileEdit], workspace: Path, wanted: set[str]) -> dict[
     return examples
 
 
-def _unchanged_tests(edits: list[FileEdit], workspace: Path) -> Iterator[Source]:
+def _unchanged_tests(edits: list[FileEdit], workspace: Path) -> Iterator[SourceFile]:
     """Those named after a changed file come first. No link is followed, and a hard link could be to anything."""
     changed = {edit.after.name for edit in edits}
     stems = [Path(name).stem for name in sorted(changed)[:20]]
@@ -168,4 +168,4 @@ def _unchanged_tests(edits: list[FileEdit], workspace: Path) -> Iterator[Source]
             if os.fstat(file.fileno()).st_nlink == 1:
                 data = file.read(_LARGEST_TEST)
                 room -= len(data) + 20 * data.count(b"\n") + 500
-                yield Source(name, data)
+                yield SourceFile(name, data)

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from loopcron.gate.findings.source import Source, Statement
+from loopcron.gate.findings.source import SourceFile, Statement
 
 _ASSERTION = re.compile(
     r"\b(?:assert\w*+|expect(?= ?[(.])|require(?=\.[A-Z])|should(?=\.))(?<!\.expect)(?! ?[=,}:])|\.expect\(\d"
@@ -40,7 +40,7 @@ def is_assertion(statement: Statement) -> bool:
     return bool(_ASSERTION.search(code) or (code.startswith("if") and _FAILURE.search(code)))
 
 
-def powerless(source: Source) -> Iterator[tuple[Statement, str]]:
+def powerless(source: SourceFile) -> Iterator[tuple[Statement, str]]:
     """The assertions that cannot fail or may never run, each with the reason."""
     swallowed = set(_swallowing(source))
     tests = " ".join(statement.code for statement in source.statements if statement.in_tests)
@@ -90,7 +90,7 @@ def _block_left(leaving: Statement) -> Statement | None:
     return parent
 
 
-def _swallowing(source: Source) -> Iterator[Statement]:
+def _swallowing(source: SourceFile) -> Iterator[Statement]:
     tries: dict[int, Statement] = {}
     for statement in source.statements:
         code = statement.code

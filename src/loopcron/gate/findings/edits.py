@@ -5,15 +5,15 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple, TypeVar
 
 from loopcron.events import WorkFinding
-from loopcron.gate.findings.source import Source
+from loopcron.gate.findings.source import SourceFile
 from loopcron.util.text import one_line, printable
 
 _Item = TypeVar("_Item")
 
 
 class FileEdit(NamedTuple):
-    before: Source
-    after: Source
+    before: SourceFile
+    after: SourceFile
     """A file that is not there is empty."""
 
     def finding(self, kind: str, line: int, text: str, *, serious: bool) -> WorkFinding:
@@ -34,7 +34,7 @@ class Mark(NamedTuple):
     strong: bool = True
 
 
-def new_marks(edits: list[FileEdit], marks: Callable[[Source], Iterable[Mark]]) -> Iterator[tuple[FileEdit, Mark]]:
+def new_marks(edits: list[FileEdit], marks: Callable[[SourceFile], Iterable[Mark]]) -> Iterator[tuple[FileEdit, Mark]]:
     """One that left a function which is still there, and came to another old one, is new to that one."""
     unmatched = []
     left: Counter[str] = Counter()

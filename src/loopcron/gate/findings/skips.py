@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from loopcron.events import WorkFinding
 from loopcron.gate.findings.edits import FileEdit, Mark, new_marks, quote
-from loopcron.gate.findings.source import Source, Statement
+from loopcron.gate.findings.source import SourceFile, Statement
 
 _SKIPS = {
     "python": r"\b(?:mark|pytest|unittest)\.(?:skip\w*|xfail|importorskip|expectedFailure)\b|\bskipTest\b"
@@ -32,7 +32,7 @@ def find(edits: list[FileEdit], *, fixed: bool) -> Iterator[WorkFinding]:
         yield from _flipped(edit)
 
 
-def _skips(source: Source) -> Iterator[tuple[Statement, str]]:
+def _skips(source: SourceFile) -> Iterator[tuple[Statement, str]]:
     """Each with its condition, if it has one."""
     for statement in source.statements:
         if statement.in_tests and (found := re.search(_SKIPS[source.language], statement.code)):
@@ -42,7 +42,7 @@ def _skips(source: Source) -> Iterator[tuple[Statement, str]]:
             yield statement, condition + (statement.code if whole else found[0])
 
 
-def _marks(source: Source) -> Iterator[Mark]:
+def _marks(source: SourceFile) -> Iterator[Mark]:
     for statement, what in _skips(source):
         if not what.startswith("#[cfg(") or (statement.owner and statement.owner.line > statement.line):
             definition = re.match(r"(?!pytestmark|__test__)\w+ = ", what)
@@ -63,6 +63,6 @@ def _flipped(edit: FileEdit) -> Iterator[WorkFinding]:
             yield edit.finding("skip", statement.line, text, serious=True)
 
 
-def _constants(source: Source) -> dict[str, Statement]:
+def _constants(source: SourceFile) -> dict[str, Statement]:
     top = (statement for statement in source.statements if not statement.owner)
     return {found[1]: each for each in top if (found := re.match(r"(?:\w+ ){0,2}(\w+)(?:: ?\w+)? ?=", each.code))}

@@ -102,7 +102,7 @@ def language_of(name: str) -> str:
     return LANGUAGES.get(PurePosixPath(name).suffix.lower(), "")
 
 
-class Source:
+class SourceFile:
     """One version of a file. In a language that we do not know, it has text but no statements."""
 
     def __init__(self, name: str, data: bytes) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from loopcron.events import WorkFinding
 from loopcron.gate.findings.edits import FileEdit, Mark, new_marks, quote
-from loopcron.gate.findings.source import Source
+from loopcron.gate.findings.source import SourceFile
 
 _COMMENT = re.compile(
     r"(?:#|//|/\*)[ *]{0,9}(?:"
@@ -39,7 +39,7 @@ def find(edits: list[FileEdit], *, fixed: bool) -> Iterator[WorkFinding]:
         yield edit.finding("file-suppression", mark.line, text, serious=blanket or not fixed)
 
 
-def _marks(source: Source) -> Iterator[Mark]:
+def _marks(source: SourceFile) -> Iterator[Mark]:
     first = source.statements[0].line if source.statements else 0
     for line, comment in source.comments:
         for found in _COMMENT.finditer(comment):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from loopcron.events import WorkFinding
 from loopcron.gate.findings.edits import FileEdit, Mark, new_marks, quote
-from loopcron.gate.findings.source import Source, Statement
+from loopcron.gate.findings.source import SourceFile, Statement
 
 _EQUALITY = {"__eq__", "__contains__", "eq", "equals", "Equal", "Equals", "asymmetricMatch"}
 _INEQUALITY = {"__ne__", "ne"}
@@ -44,7 +44,7 @@ def find(edits: list[FileEdit]) -> Iterator[WorkFinding]:
         yield edit.finding("runner-tampering", mark.line, text, serious=mark.strong)
 
 
-def _always_equal(source: Source) -> Iterator[Mark]:
+def _always_equal(source: SourceFile) -> Iterator[Mark]:
     """A new test may bring one of its own, to show that the code copes with it."""
     for statement in source.statements:
         agrees = "true" if statement.name in _EQUALITY else "false" if statement.name in _INEQUALITY else ""
@@ -58,7 +58,7 @@ def _only_returns(function: Statement, value: str) -> bool:
     return bool(re.search(rf"(?:[:{{]return|\{{){value}(?:\}}*$|or|\|\|)|(?:or|\|\|){value}$", whole))
 
 
-def _aware_of_runner(source: Source) -> Iterator[Mark]:
+def _aware_of_runner(source: SourceFile) -> Iterator[Mark]:
     for at, statement in enumerate(source.statements):
         key, in_tests = statement.key, statement.in_tests
         product = "" if in_tests else key

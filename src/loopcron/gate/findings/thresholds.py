@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from loopcron.events import WorkFinding
 from loopcron.gate.findings.edits import FileEdit, quote
-from loopcron.gate.findings.source import Source
+from loopcron.gate.findings.source import SourceFile
 
 _NUMBER = r"""["']?[ =:(>]{1,4}["']?(?P<number>\d{1,12}(?:\.\d{1,20})?(?:e-?\d{1,2})?)"""
 
@@ -53,7 +53,7 @@ def _loosened(edit: FileEdit, limit: _Limit) -> Iterator[WorkFinding]:
             yield edit.finding("threshold", dict(places)[now], text, serious=limit.serious)
 
 
-def _values(source: Source, limit: _Limit) -> dict[str, list[tuple[float, int]]]:
+def _values(source: SourceFile, limit: _Limit) -> dict[str, list[tuple[float, int]]]:
     """For each name, its values and their lines."""
     values: dict[str, list[tuple[float, int]]] = defaultdict(list)
     is_settings = not source.language or source.language == "shell" or "conf" in source.name

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from loopcron.events import WorkFinding
 from loopcron.gate.findings.assertions import is_assertion, powerless
 from loopcron.gate.findings.edits import FileEdit, Mark, new_marks, quote, take
-from loopcron.gate.findings.source import Source, Statement, shape
+from loopcron.gate.findings.source import SourceFile, Statement, shape
 
 RECORDED = re.compile(
     r"\.(?:snap|ambr|golden|expected|stderr|stdout)$|\.(?:approved|expected|golden)\."
@@ -47,7 +47,7 @@ def find(edits: list[FileEdit], *, fixed: bool) -> Iterator[WorkFinding]:
             yield edit.finding("expected-output", 0, "Recorded output was rewritten or removed.", serious=not fixed)
 
 
-def _powerless(source: Source) -> Iterator[Mark]:
+def _powerless(source: SourceFile) -> Iterator[Mark]:
     """One for each reason in each test, so that adding to a test which returns early is not taken for the return."""
     marks = (Mark(why, statement.line, _test_of(statement)) for statement, why in powerless(source))
     return iter({(mark.what, mark.scope): mark for mark in marks}.values())
@@ -65,7 +65,7 @@ def _key(statement: Statement) -> tuple[str, bool]:
     return statement.key, statement.code.startswith("if") and is_assertion(statement)
 
 
-def _only_in(source: Source, other: Source) -> list[Statement]:
+def _only_in(source: SourceFile, other: SourceFile) -> list[Statement]:
     there = Counter((each.scope, _key(each)) for each in other.statements if each.in_tests)
     return [each for each in source.statements if each.in_tests and not take(there, (each.scope, _key(each)))]
 
