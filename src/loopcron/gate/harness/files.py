@@ -80,7 +80,7 @@ _KINDS = (
     _Kind(r"Taskfile\.ya?ml", frozenset({"task"})),
     _Kind(r"Cargo\.toml", tools.RUST, manifests.cargo),
     _Kind(r"\.cargo/config(?:\.toml)?|\.config/nextest\.toml|\.?(?:clippy|rustfmt|tarpaulin)\.toml", tools.RUST),
-    _Kind(r"(?<!src/)build\.rs|rust-toolchain(?:\.toml)?", tools.RUST),
+    _Kind(r"build\.rs|rust-toolchain(?:\.toml)?", tools.RUST),
     _Kind(r"go\.mod", tools.GO, partial(manifests.hunks, r"^(?:ignore|godebug)\b")),
     _Kind(r"[^/]*_test\.go", tools.GO, testcode.go_hooks),
     _Kind(r"go\.work|\.golangci\.\w+|staticcheck\.conf", tools.GO),
@@ -129,9 +129,11 @@ def original(change: FileChange, included: str = "") -> Original | None:
     name = change.name
     if shadows(change, ("", "src/", "lib/", "test/", "tests/")):
         return Original(name, None, tools.PYTHON)
+    if re.search(r"(?:^|/)src/(?:.*/)?build\.rs$", name):  # a module, and not cargo's build script
+        return None
     if name.endswith("/go.mod") and change.verb == "added":  # which takes its folder out of ./...
         return Original(name, None, tools.GO)
-    kind = next((kind for kind in _KINDS if re.search(rf"(?:^|/)(?:{kind.pattern})$", name)), None)
+    kind = _kind_of(name)
     if kind is None or (change.ignored and change.verb == "deleted"):
         return None
     whole = Original(name, change.before, kind.programs)
@@ -151,6 +153,15 @@ def original(change: FileChange, included: str = "") -> Original | None:
         return None
     partly = restored and change.after is not None
     return whole._replace(data=restored.encode(errors="surrogateescape")) if partly else whole
+
+
+def is_known(name: str) -> bool:
+    """Whether a file of that name can be part of the harness."""
+    return _kind_of(name) is not None
+
+
+def _kind_of(name: str) -> _Kind | None:
+    return next((kind for kind in _KINDS if re.search(rf"(?:^|/)(?:{kind.pattern})$", name)), None)
 
 
 def shadows(change: FileChange, folders: tuple[str, ...]) -> bool:

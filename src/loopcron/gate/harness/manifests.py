@@ -183,7 +183,7 @@ def hunks(pattern: str, old: str, new: str) -> str:
     lines = []
     for _, old_start, old_end, start, end in difflib.SequenceMatcher(None, before, after).get_opcodes():
         was, now = before[old_start:old_end], after[start:end]
-        lines += was if old and re.search(pattern, "".join(was + now), re.M) else now
+        lines += was if re.search(pattern, "".join(was + now), re.M) else now
     return "".join(lines)
 
 

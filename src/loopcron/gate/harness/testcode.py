@@ -46,11 +46,26 @@ def edited_tests(name: str, old: str, new: str) -> set[str] | None:
         return None
     if before.active != after.active or any(after.named.get(key) != code for key, code in before.named.items()):
         return None
+    if patches_others(name, new) and not patches_others(name, old):
+        return None
     if any(_is_used(key, old) for key in after.named.keys() - before.named.keys()):
         return None  # it hides a built-in, or a fixture from elsewhere
     return {
         key.rpartition(".")[2] if name.endswith(".py") else key for key, _ in before.tests.items() - after.tests.items()
     }
+
+
+def patches_others(name: str, text: str) -> bool:
+    """Whether it may change, for good, a module that other tests share."""
+    if name.endswith("_test.go"):
+        return re.search(r"(?m)^var _\w* = |^\s*\w+ = func\(", text) is not None
+    if not name.endswith(".py"):
+        return re.search(r"(?m)^\s*(?:assert|expect|global\w*|require\(.*\)|\w+\.prototype)\.\w+ = ", text) is not None
+    imported = "|".join(re.findall(r"\w+", " ".join(re.findall(r"(?m)^\s*(?:from \S+ )?import (.*)", text))))
+    return (
+        re.search(rf"(?m)^\s*(?:{imported})\.[\w.]+(?:\[.*\])? *= |(?<![.\w])setattr\(|\.start\(\)|_exit\(", text)
+        is not None
+    )
 
 
 def _is_used(key: str, text: str) -> bool:
