@@ -2,13 +2,15 @@
 
 import os
 import random
+import subprocess
 
 import pytest
 
 from loopcron.events import Judged
+from loopcron.util import tree
 from loopcron.util.times import DAY
 from support.api import say, steps, use, verdict
-from support.world import at
+from support.world import at, program
 
 pytestmark = pytest.mark.usefixtures("sandbox")
 READ = use("read", path="a.txt")
@@ -119,11 +121,15 @@ def test_a_replay_never_survives_a_change_that_the_judge_would_have_seen(world, 
         pass_time,
     ]
 
+    def counts(name):
+        return (world.project / name).exists() and not (name == "docs/d.md" and world.lines(".gitignore"))
+
     def shown():
         return (
             {key: api.requests[-1].body[key] for key in ("model", "system", "tools")},
             api.requests[-1].prompt,
             api.requests[-1].results,
+            {name: world.read(name) for name in (*names, ".gitignore", "loop.toml") if counts(name)},
         )
 
     replays, last = 0, None
@@ -132,7 +138,7 @@ def test_a_replay_never_survives_a_change_that_the_judge_would_have_seen(world, 
         lines = [f"{key} = '{value}'" for key, value in settings.items()]
         world.loop("\n".join([*lines, "checks = [{ run = 'cat ../check-output; true', sandbox = false }]"]))
         if asked(world, api):
-            assert shown() != last, "the model was asked about the same evidence"
+            assert shown() != last, "the model was asked about the same evidence and the same files"
         else:
             replays += 1
             assert asked(world, api, rejudge=True) and shown() == last
@@ -148,3 +154,63 @@ def test_long_and_coloured_output_of_a_test_runner_is_replayed(world, api):
     api.judge = steps(use("shell", command="./suite"), verdict(True))
     assert [asked(world, api), asked(world, api)] == [True, False]
     assert api.requests[-1].results[0].endswith("\n900 passed in _")
+
+
+def test_any_change_to_a_file_that_is_not_ignored_ends_a_replay(world, api, monkeypatch):
+    monkeypatch.setattr(tree, "UNSETTLED_NS", 0)  # so that stamps are trusted, as they are for older files
+    world.loop("goal = 'g'")
+    world.write(".gitignore", "*.log")
+    tracked, other, link = world.write("kept.log", "1"), world.project / "pkg/b.py", world.project / "link"
+    for words in (["init", "-q"], ["add", "--force", "kept.log"]):
+        subprocess.run([program("git"), *words], cwd=world.project, env=world.env, check=True)
+
+    def edit_in_disguise():
+        before = other.stat()
+        other.write_text("2")
+        os.utime(other, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+    changes = {
+        "added": lambda: world.write(other, "1"),
+        "edited with the same size and time": edit_in_disguise,
+        "mode": lambda: other.chmod(0o700),
+        "renamed": lambda: other.rename(world.project / "c.py"),
+        "deleted": (world.project / "c.py").unlink,
+        "linked": lambda: link.symlink_to("here"),
+        "linked elsewhere": lambda: (link.unlink(), link.symlink_to("away")),
+        "tracked, though a rule ignores it": lambda: tracked.write_text("2"),
+    }
+    api.judge = LOOK
+    asked(world, api)
+    for name, change in changes.items():
+        change()
+        assert [asked(world, api), asked(world, api)] == [True, False], name
+
+
+def test_times_and_ignored_or_hidden_files_end_no_replay(world, api):
+    world.loop("goal = 'g'")
+    world.write(".gitignore", "*.log")
+    other = world.write("b.txt", "same")
+    api.judge = LOOK
+    asked(world, api)
+    other.unlink()
+    for name, text in {"b.txt": "same", "new.log": "1", ".env": "A=1", "__pycache__/a.pyc": "1"}.items():
+        world.write(name, text)
+    assert not asked(world, api)
+
+
+def test_loopcrons_own_output_ends_no_replay(world, api):
+    world.loop("goal = 'g'")
+    api.judge = LOOK
+    with open(world.project / "run.out", "a") as log:
+        assert world.start("run", stdout=log, stderr=log).wait() == 0
+    assert not asked(world, api)
+
+
+def test_a_pass_stands_once_the_records_of_the_work_are_gone(world, api):
+    world.loop("goal = 'g'\nchecks = ['test -s a.txt']")
+    api.worker = [use("write", path="a.txt", content="right"), say("Done.")]
+    api.judge = steps(use("read", path="@diff") + use("read", path="@calls"), verdict(True))
+    asked(world, api)
+    for name in ("work.diff", "calls.log"):
+        (world.folder / name).unlink(missing_ok=True)
+    assert not asked(world, api)

@@ -178,8 +178,12 @@ def test_a_killed_run_can_be_undone(world, released):
     assert world.read("note.md") == "first\n"
 
 
-def test_a_verdict_on_unchanged_evidence_is_replayed(world, api, released, sandbox):
+def test_a_verdict_with_no_fingerprint_is_asked_for_once_more(world, api, released, sandbox):
     released("history")
+    judge_note(api)
+    world.cli("run")
+    assert api.of("judge")
+    api.requests.clear()
     world.cli("run")
     assert not api.requests
 

@@ -1,10 +1,10 @@
-"""What a judge was shown. If all of it is still the same, its verdict stands without asking again."""
+"""What a judge was shown. If that and the workspace are still the same, its verdict stands without asking again."""
 
 import hashlib
 import json
 from typing import NamedTuple
 
-from loopcron.agents.tools.toolbox import GLOB, GREP, READ, Toolbox
+from loopcron.agents.tools.toolbox import GLOB, GREP, READ, RECORDS, Toolbox
 from loopcron.events import ToolAnswered, Verdict
 from loopcron.loop import Role
 from loopcron.state import files
@@ -20,10 +20,18 @@ class Observation(NamedTuple):
     brief: ToolAnswered
     """What a receipt shows of it."""
 
+    @property
+    def of_the_work(self) -> bool:
+        """It read the diff or the workers' calls, which are not kept once the work is accepted."""
+        arguments = json.loads(self.arguments)
+        return self.tool == READ.name and isinstance(arguments, dict) and str(arguments.get("path")) in RECORDS
+
 
 class Evidence(NamedTuple):
     questions: list[str]
     """A hash of the judge's settings and tools, with each prompt that the verdict answers."""
+    workspace: str
+    """Its fingerprint, from before the judge looked."""
     observations: list[Observation]
     verdict: Verdict
     usd: float
@@ -56,7 +64,9 @@ def _name(role: Role) -> str:
     return f"{digest(role.name)[:12]}.json"
 
 
-def still_holds(evidence: Evidence, toolbox: Toolbox) -> bool:
-    return all(
-        digest(toolbox.run(seen.tool, json.loads(seen.arguments))) == seen.result for seen in evidence.observations
-    )
+def still_holds(evidence: Evidence, workspace: str, toolbox: Toolbox, *, accepted: bool) -> bool:
+    """`workspace` is its fingerprint now. `accepted`: no work is new."""
+    if workspace != evidence.workspace:
+        return False
+    repeated = (seen for seen in evidence.observations if not (accepted and seen.of_the_work))
+    return all(digest(toolbox.run(seen.tool, json.loads(seen.arguments))) == seen.result for seen in repeated)

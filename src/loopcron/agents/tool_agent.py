@@ -16,6 +16,7 @@ from loopcron.runtime.budget import Budget
 from loopcron.runtime.context import RoundContext
 from loopcron.util.log import debug
 from loopcron.util.text import clip, one_line
+from loopcron.workspace import fingerprint
 
 _BRIEF = 300
 _SUBJECTS = ("command", "path", "pattern", "query", "url")
@@ -47,6 +48,8 @@ class ToolAgent(ABC):
 
     def judge(self, prompt: JudgePrompt) -> Verdict:
         context = self._context
+        left_out = context.scan.hidden_names() | context.loop.shared_names
+        workspace = fingerprint.take(context.run.folder, context.loop.workspace, left_out, context.run.stop)
         with self._equipped("judge"):
             # Extensions' tools count by their settings, so that nothing is started for a verdict that stands.
             settings = [each for extension in context.extensions for each in extension.judge_tool_settings(context)]
@@ -55,18 +58,18 @@ class ToolAgent(ABC):
             earlier = evidence.recorded(context.run.folder, self._role, questions[0])
             if earlier is None:
                 debug("%s has no recorded verdict for these settings and this prompt", self._role.name)
-                return self._new_verdict(prompt.text, questions)
-            if evidence.still_holds(earlier, self._toolbox):
+                return self._new_verdict(prompt.text, questions, workspace)
+            if evidence.still_holds(earlier, workspace, self._toolbox, accepted=prompt.text == prompt.once_accepted):
                 debug("replaying the verdict of %s", self._role.name)
                 for observation in earlier.observations:
                     context.emit(observation.brief)
                 context.emit(Replayed(earlier.usd))
                 return earlier.verdict._replace(replayed=True)
-        debug("what %s saw has changed, so its verdict is not replayed", self._role.name)
+        debug("the workspace or what %s saw has changed, so its verdict is not replayed", self._role.name)
         with self._equipped("judge"):  # a new view, without what the repeated commands wrote
-            return self._new_verdict(prompt.text, questions)
+            return self._new_verdict(prompt.text, questions, workspace)
 
-    def _new_verdict(self, prompt: str, questions: list[str]) -> Verdict:
+    def _new_verdict(self, prompt: str, questions: list[str], workspace: str) -> Verdict:
         context = self._context
         self._toolbox.connect()
         context.before_spending()
@@ -81,7 +84,7 @@ class ToolAgent(ABC):
         if self._replayable:
             usd = round(self._budget.run_usd - spent_before, 9)
             answered = questions if verdict.ok else questions[:1]
-            evidence.record(context.run.folder, self._role, Evidence(answered, self._seen, verdict, usd))
+            evidence.record(context.run.folder, self._role, Evidence(answered, workspace, self._seen, verdict, usd))
         return verdict
 
     @contextlib.contextmanager
