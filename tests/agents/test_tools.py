@@ -1,5 +1,6 @@
 """The built-in agent's tools, as the model sees them."""
 
+import gzip
 import os
 import random
 import re
@@ -7,7 +8,7 @@ import re
 import pytest
 
 from loopcron import config
-from loopcron.agents.tools import search
+from loopcron.agents.tools import scope, search
 from loopcron.agents.tools.toolbox import Toolbox
 from loopcron.runtime.context import RunContext
 from loopcron.util.times import local
@@ -75,6 +76,10 @@ def test_write_makes_folders_and_leaves_nothing_else(world, tool):
     assert tool("write", path="a b", content="").startswith("ERROR")
 
 
+def without_notes(result):
+    return re.sub(r"\n\[(not searched|ignored files match too).*", "", result)
+
+
 @pytest.fixture
 def tree(world):
     for name in ["a.py", "a.md", "src/b.py", "src/deep/c.py", "src/gen.py", "out/d.py", "out/e.log", "keep.log"]:
@@ -105,21 +110,81 @@ def tree(world):
         ("*.log", "keep.log"),
         ("out/*.py", "[only in ignored files] out/d.py"),
         ("node_modules/x/*", "[only in ignored files] node_modules/x/f.py"),
-        ("*.rs", "No files."),
+        ("*.rs", "No files in what was searched."),
         ("gone/*", "No files."),
     ],
 )
 def test_glob_passes_over_ignored_files_unless_only_they_match(tool, tree, pattern, found):
-    assert tool("glob", pattern=pattern).split() == found.split()
+    assert without_notes(tool("glob", pattern=pattern)).split() == found.split()
 
 
 def test_grep(world, tool, tree):
     assert tool("grep", pattern="^needle.*py$").splitlines() == [
-        f"{name}:2: needle in {name}" for name in ("a.py", "src/b.py", "src/deep/c.py")
+        *(f"{name}:2: needle in {name}" for name in ("a.py", "src/b.py", "src/deep/c.py")),
+        "[ignored files match too; name one to see it: out/d.py, src/gen.py]",
+        "[not searched, generated: .git, node_modules; start the glob with one to search it]",
     ]
     assert tool("grep", pattern="(?i)FIRST|in", glob="a.md") == "a.md:1: first\na.md:2: needle in a.md"
-    assert tool("grep", pattern="e.log") == "[only in ignored files]\nout/e.log:2: needle in out/e.log"
+    assert tool("grep", pattern="e.log").startswith("[only in ignored files]\nout/e.log:2: needle in out/e.log\n")
     assert tool("grep", pattern="(").startswith("ERROR Bad regular expression")
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        b"ok\n\0\0\0FATAL disk\n",
+        b"\0" * 200_000 + b"ok\nFATAL disk\n",
+        "ok\r\nFATAL disk\r\n".encode("utf-16"),
+        "ok\nFATAL disk\n".encode("utf-16-be"),
+    ],
+    ids=["a few NULs", "a hole", "UTF-16", "UTF-16 with no mark"],
+)
+def test_a_log_with_nul_bytes_is_searched_and_read(world, tool, data):
+    (world.project / "app.log").write_bytes(data)
+    assert tool("grep", pattern="^FATAL disk$") == "app.log:2: FATAL disk"
+    assert tool("read", path="app.log").endswith("ok\nFATAL disk\n")
+
+
+def test_no_match_is_lost_in_a_binary_file_or_a_long_line(world, tool):
+    (world.project / "image").write_bytes(b"\x89\x01\0FATAL\n" * 100)
+    world.write("wide", "word " * 13_106 + "   FATAL\n")
+    binary, wide = tool("grep", pattern="FATAL").splitlines()
+    assert binary == "image: binary file matches"
+    assert wide.endswith("word FATAL")
+
+
+def test_a_search_names_all_that_it_passed_over(world, tool, monkeypatch):
+    monkeypatch.setattr(scope, "MOST_IGNORED_FILES", 1)
+    world.write(".gitignore", "build/")
+    for name in ("build/a", "build/b", ".env", "secrets/a", "../outside/a", "src/__pycache__/a", "node_modules/a"):
+        world.write(name, "FATAL")
+    (world.project / "old.gz").write_bytes(gzip.compress(b"FATAL" * 100))
+    (world.project / "folder").symlink_to("../outside")
+    (world.project / "file").symlink_to("../outside/a")
+    how = "; start the glob with one to search it]"
+    assert tool("grep", pattern="FATAL").splitlines() == [
+        "No matches in what was searched.",
+        "[not searched, compressed: old.gz]",
+        f"[not searched, generated: caches such as __pycache__, node_modules{how}",
+        "[not searched, hidden: .env, secrets/]",
+        f"[not searched, ignored and large: build/{how}",
+        "[not searched, links: file, folder/]",
+    ]
+    assert tool("glob", pattern="build").split()[-2:] == ["build/a", "build/b"]
+
+
+def test_a_search_names_what_it_may_not_read(world, tool, monkeypatch):
+    """Root may read anything, so the system's refusal is scripted."""
+
+    def refuse(path, **_):
+        raise PermissionError(13, "Permission denied")
+
+    world.write("src/closed/a", "FATAL")
+    world.write("src/b", "FATAL")
+    access = os.access
+    monkeypatch.setattr(os, "access", lambda path, mode: "closed" not in str(path) and access(path, mode))
+    monkeypatch.setattr(search, "open_text", refuse)
+    assert tool("grep", pattern="FATAL", glob="src").endswith("[not searched, unreadable: src/b, src/closed/]")
 
 
 def test_grep_counts_lines_across_a_large_file(world, tool):
@@ -185,4 +250,5 @@ def test_a_wrong_call_is_told_the_right_form(tool):
     usage = "ERROR Wrong arguments. Use read(path: string, offset?: integer, limit?: integer)."
     assert tool("read") == tool("read", path=3) == tool("read", path="a", lines=4) == usage
     assert tool("bash", command="ls").startswith("ERROR There is no tool bash. Use read, write")
+    assert tool("give_up") == "ERROR Wrong arguments. Use give_up(reason: string)."
     assert tool("read", path="a\0b").startswith("ERROR")

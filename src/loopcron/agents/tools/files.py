@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
+from loopcron.agents.tools.decoding import open_text
 from loopcron.agents.tools.path_policy import PathPolicy
 from loopcron.errors import ToolError
 from loopcron.redact.redactor import MARK
@@ -27,17 +28,22 @@ def read(paths: PathPolicy, path: str, offset: int = 1, limit: int = PAGE_LINES)
 
 
 def page(file: Path, offset: int = 1, limit: int = PAGE_LINES) -> str:
+    text, kind = open_text(file)
+    with text:
+        if kind in ("binary", "compressed"):
+            return f"[{kind} file, {file.stat().st_size} bytes]"
+        shown = _page(text, max(offset, 1), limit)
+    return shown if kind == "text" else f"[its NUL bytes are not shown]\n{shown}"
+
+
+def _page(text: IO[str], offset: int, limit: int) -> str:
     shown: list[str] = []
-    offset = max(offset, 1)
     size = 0
-    with open(file, encoding="utf-8-sig", errors="replace") as text:
-        if b"\0" in text.buffer.peek(8000)[:8000]:  # type: ignore[attr-defined]
-            return f"[binary file, {file.stat().st_size} bytes]"
-        for line in itertools.islice(lines(text), offset - 1, None):
-            if shown and (len(shown) >= limit or size + len(line) > PAGE_SIZE):
-                return "".join(shown) + f"[more follows: offset={offset + len(shown)}]"
-            shown.append(line)
-            size += len(line)
+    for line in itertools.islice(lines(text), offset - 1, None):
+        if shown and (len(shown) >= limit or size + len(line) > PAGE_SIZE):
+            return "".join(shown) + f"[more follows: offset={offset + len(shown)}]"
+        shown.append(line)
+        size += len(line)
     return "".join(shown) or ("[empty file]" if offset == 1 else f"[the file ends before line {offset}]")
 
 
