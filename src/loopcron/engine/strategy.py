@@ -18,7 +18,10 @@ class RunStrategy:
         self.budget = budget
 
     def around(self, context: RoundContext, rounds: Callable[[], Ending]) -> Ending:
-        cursor.meet_date(self.state, context.loop.stages, context.run.date)
+        if self.state.date != context.run.date:
+            from loopcron.engine import dates
+
+            dates.meet_date(self.state, context)
         return rounds()
 
     def decide(self, context: RoundContext, stage: Stage) -> Decision:
