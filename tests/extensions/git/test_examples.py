@@ -74,10 +74,13 @@ def test_dependency_upkeep(world, repos, github, api, registry, sandbox):
         use("shell", command="sed -i s/hello/greet/ app.js"),
     )
     api.worker = steps(upgrade, adapt, say("greet 2 renamed hello."))
-    api.judge = steps(use("shell", command="git diff HEAD"), lambda asked: verdict("^2.0.0" in asked.results[0]))
+    api.judge = steps(use("read", path="@diff"), lambda asked: verdict("^2.0.0" in asked.results[0]))
     assert world.run().outcome == "met" and "`npm outdated` failed" in api.of("worker")[0].prompt
     assert repos.offered == ["app.js", "package-lock.json", "package.json"] and "renamed" in github.pulls[0]["body"]
     assert not (world.project / "node_modules").exists()
+    api.requests.clear()
+    assert world.run().outcome == "met"
+    assert not api.requests
 
 
 def test_docs_drift(world, repos, github, api, sandbox):
