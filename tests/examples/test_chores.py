@@ -52,6 +52,31 @@ def test_morning_brief(world, api, example, site):
     assert (world.fire().outcome, world.snapshot.last.usd) == ("deferred", 0)
 
 
+def test_a_quiet_day_needs_no_worker_and_sends_nothing(world, api, example, site):
+    items = []
+    site.answer = lambda *_: (200, f"<rss><channel>{''.join(items)}</channel></rss>")
+    inbox = Web()
+    world.env["BRIEF_URL"] = inbox.url()
+    sample = "https://github.com/python/cpython/tags.atom"
+    example("morning-brief", [("feeds.txt", sample, site.url), ("loop.toml", "# urls", "urls")])
+    api.judge = steps(verdict(True))
+    due(world)
+    assert world.fire()[:3:2] == ("met", 0)
+
+    items.append("<item><title>Tides</title><link>https://news.example/tides</link></item>")
+    name = f"briefs/{due(world)}.md"
+    api.worker = [write(name, ""), say("Nothing."), write(name, "Tides: https://news.example/tides"), say("Done.")]
+    assert world.fire().outcome == "met"
+    assert checks(world) == [False, False, True]
+
+    name = f"briefs/{due(world)}.md"
+    assert world.fire()[:3:2] == ("met", 0)
+    assert len(inbox.messages()) == 1
+    inbox.close()
+    world.write(name, "The moon fell: https://news.example/tides")
+    assert world.run(max_rounds=0).outcome == "yielded"
+
+
 def test_issue_triage(world, api, example, site):
     issues = [{"number": n, "title": "Old", "body": "", "labels": ["bug"]} for n in range(1, 101)]
     issues += [{"number": 101, "title": "It crashes", "body": None, "labels": []}]
