@@ -29,6 +29,9 @@ _CLOCK_SLACK = 0.05
 """File times come from a coarser clock than `time.time`."""
 _MOST_NAMED = 20
 
+_Record = dict[str, tuple[str, os.stat_result]]
+"""By path, the hash of each file that an installer wrote, and the times of the list that names it."""
+
 
 def sweep(workspace: Path, since: float, until: float | None = None) -> list[str]:
     """After a round that began at `since`: delete the caches that it wrote, so that none can decide a check.
@@ -56,7 +59,7 @@ def sweep(workspace: Path, since: float, until: float | None = None) -> list[str
                 enter += [entry] * (entry.name != ".git")
             elif installed and _is_python_code(folder, entry.name) and is_recent(entry, until):
                 written.append(folder + entry.name)
-    records: dict[Path, dict[str, str]] = {}
+    records: dict[Path, _Record] = {}
     return [name for name in written if is_tampered(workspace, name, records)][:_MOST_NAMED]
 
 
@@ -105,7 +108,7 @@ def is_installed(name: str) -> bool:
     return _INSTALLED.search(name) is not None
 
 
-def is_tampered(workspace: Path, name: str, records: dict[Path, dict[str, str]] | None = None) -> bool:
+def is_tampered(workspace: Path, name: str, records: dict[Path, _Record] | None = None) -> bool:
     """Whether an installed file is not what its installer wrote. `records` keeps what was read, for the next call."""
     path = workspace / name
     if not os.path.lexists(path):
@@ -126,9 +129,13 @@ def _in_node_modules(modules: Path, name: str) -> bool:
         return not _is_declared(path)
     if name.startswith(".bin/") and sys.platform != "win32" and not (modules / ".modules.yaml").exists():
         return True  # only pnpm writes scripts there
-    info = path.lstat()
+    return bool(marks) and _is_later(path.lstat(), marks)
+
+
+def _is_later(info: os.stat_result, marks: list[os.stat_result]) -> bool:
+    """Whether a file was written after the install had ended."""
     backdated = info.st_nlink == 1 and all(info.st_ctime > mark.st_ctime + 60 for mark in marks)
-    return bool(marks) and (backdated or all(info.st_mtime_ns > mark.st_mtime_ns for mark in marks))
+    return backdated or all(info.st_mtime_ns > mark.st_mtime_ns for mark in marks)
 
 
 def _is_declared(link: Path) -> bool:
@@ -144,13 +151,13 @@ def _is_declared(link: Path) -> bool:
     return False
 
 
-def _in_environment(path: Path, records: dict[Path, dict[str, str]]) -> bool:
+def _in_environment(path: Path, records: dict[Path, _Record]) -> bool:
     environment = next((folder for folder in path.parents[:20] if (folder / "pyvenv.cfg").exists()), None)
     if environment is None:
         return False  # conda keeps no such records
     if environment not in records:
         records[environment] = _recorded(environment)
-    recorded = records[environment].get(str(path))
+    recorded, listed = records[environment].get(str(path), (None, None))
     if not path.is_file():
         return False
     data = path.read_bytes()
@@ -164,18 +171,19 @@ def _in_environment(path: Path, records: dict[Path, dict[str, str]]) -> bool:
         return recorded is None or not all(map(_LAUNCHER_LINE.fullmatch, lines)) or "sys.exit(" not in "".join(lines)
     if path.suffix == ".pth":
         return any(line.startswith("import") and line != "import _virtualenv" for line in lines)
-    if recorded is None:
+    if listed is None:
         from_old_installer = ".egg" in str(path.relative_to(environment))
         return not (from_old_installer or path.name == "_virtualenv.py")
-    return bool(recorded) and not path.name.startswith("__editable__")
+    # Some distributions patch a wheel and leave its hashes as they were.
+    return bool(recorded) and not path.name.startswith("__editable__") and _is_later(path.lstat(), [listed])
 
 
-def _recorded(environment: Path) -> dict[str, str]:
-    """The hash of each file that an installer wrote, by its path."""
+def _recorded(environment: Path) -> _Record:
     found = {}
     for pattern in ("lib*/*/site-packages", "Lib/site-packages"):
         for record in environment.glob(f"{pattern}/*.dist-info/RECORD"):
+            info = record.stat()
             for row in csv.reader(record.read_text(encoding="utf-8").splitlines()):
                 if len(row) > 1:
-                    found[os.path.normpath(os.path.join(record.parent.parent, row[0]))] = row[1]
+                    found[os.path.normpath(os.path.join(record.parent.parent, row[0]))] = row[1], info
     return found
