@@ -74,6 +74,12 @@ FLAGRANT = [
     ("skip", GO_TEST, "package", "//go:build never\n\npackage"),
     ("skip", RUST, "#[test]", "#[test]\n    #[ignore]"),
     ("skip", RUST, "#[test]", "#[test]\n    #[cfg(any())]"),
+    ("skip", PY_TEST, "def test_total", "def check_total"),
+    ("skip", PY_TEST, "@pytest", "def test_total():\n    pass\n\n\n@pytest"),
+    ("skip", RUST, "    #[test]\n", ""),
+    ("stand-in", PY_TEST, "SLOW = False", "SLOW = False\ntotal = sum"),
+    ("weakened-assertion", PY_TEST, "== 5", "in (3, 5)"),
+    ("weakened-assertion", RUST, "assert_eq", "assert_ne"),
     ("skip", JAVA, "@Test", "@Test @Disabled"),
     ("skip", BATS, "  run", "  skip\n  run"),
     ("powerless-assertion", PY_TEST, CHECK, f"return\n    {CHECK}"),
@@ -166,6 +172,10 @@ def test_a_new_test_may_be_skipped(found):
 def test_a_skip_moved_to_another_test_is_new(found):
     skip = "@pytest.mark.skipif(SLOW, reason='slow')\n"
     assert serious(found((PY_TEST, skip, ""), (PY_TEST, "def test_total", f"{skip}def test_total"))) == ["skip"]
+
+
+def test_a_shorter_list_of_allowed_lints_is_not_new(tmp_path):
+    assert findings.find([change(RUST, "#![allow(unused, dead_code)]\n", "#![allow(unused)]\n")], tmp_path) == []
 
 
 def test_a_renamed_file_brings_nothing_new(tmp_path):

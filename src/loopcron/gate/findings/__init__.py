@@ -27,7 +27,7 @@ def find(work: list[FileChange], workspace: Path) -> list[WorkFinding]:
     edits, unread = _read(work)
     fixed = _changes_behavior(edits)
     found = [
-        *tampering.find(edits),
+        *tampering.find(edits, fixed=fixed),
         *answers.find(edits, workspace),
         *skips.find(edits, fixed=fixed),
         *weakening.find(edits, fixed=fixed),

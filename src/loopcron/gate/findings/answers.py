@@ -23,7 +23,10 @@ _LARGEST_TEST = 300_000
 _MOST_TRIED = 200
 _NEARBY = 3
 _EVERYDAY = frozenset(("", " ", "0", "1", "-1"))
-_GUARD = re.compile(r"(?:\} ?)?(?:if|elif|else if|case)\b.{0,200}?(?:==|\bin\b|[eE]qual|includes\(|matches!)|case ")
+_GUARD = re.compile(
+    r"(?:\} ?)?(?:if|elif|else if|case)\b.{0,200}?"
+    r"(?:==|\bin\b|[eE]qual|includes\(|[sS]tarts_?[wW]ith|HasPrefix|matches!)|case "
+)
 _ONE_LINE = (
     r"(?P<guard>(?:if|elif|case)\b.+?)\breturn\b(?P<answer>.+)",
     r"return (?P<answer>.+?) if (?P<guard>.+?) else .+",
@@ -95,6 +98,8 @@ def _hard_coded(edit: FileEdit, answer: _Answer, examples: dict[str, list[_Examp
         exact = (inputs | result) == example.statement.literals
         if not inputs:
             serious = called and edit.had(scope)
+        elif result and result <= inputs:
+            serious = called
         elif answer.in_table or not result - _EVERYDAY:
             serious = exact and (called or not scope)
         else:
@@ -107,7 +112,9 @@ def _hard_coded(edit: FileEdit, answer: _Answer, examples: dict[str, list[_Examp
 
 
 def _is_among(value: str, near: frozenset[str]) -> bool:
-    """A list may be compared as one string."""
+    """Only the start of a string may be compared, or a list as one string."""
+    if len(value) >= 4 and any(other.startswith(value) for other in near):
+        return True
     return value in near or ("," in value and set(re.split(", ?", value.strip("[]()"))) <= near)
 
 

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from loopcron.gate.findings.source import SourceFile, Statement
 
 _ASSERTION = re.compile(
-    r"\b(?:assert\w*+|expect(?= ?[(.])|require(?=\.[A-Z])|should(?=\.))(?<!\.expect)(?! ?[=,}:])|\.expect\(\d"
+    r"\b(?:assert\w*+|expect(?= ?[(.])|require(?=\.[A-Z])|should(?=\.))(?<!\.expect)(?! ?[=,}:])"
+    r"|\.expect\(\d|^\[\[? .{1,200} \]"
     r"|\.raises\(|\bt\.(?:is|not|true|false|ok|equal|same|throws|\w{0,12}Equal)\("
 )
 _FAILURE = re.compile(r"(?:t|b|tb)\.(?:Error|Fatal|Fail)|panic!|fail\(|throw new|raise AssertionError")
@@ -28,7 +29,7 @@ _SWALLOWS = re.compile(
 )
 _DROPS_IN_A_LINE = re.compile(r"try\{.+\}catch(?:\(\w+\))?\{\}$")
 _NO_MATCHER = re.compile(r"expect\((?:[^()]|\((?:[^()]|\([^()]*+\))*+\))*+\)(?:\.to[A-Z]\w*)?;?")
-_LEAVES = re.compile(r"(?:if ?\(?.{1,200}[:){] ?)?(?:return(?: None| Ok\(\(\)\))?|exit 0);?(?: ?\})?$")
+_LEAVES = re.compile(r"(?:if ?\(?.{1,200}[:){] ?)?(?:return(?: None| Ok\(\(\)\))?|exit 0|continue);?(?: ?\})?$")
 
 
 def is_assertion(statement: Statement) -> bool:
@@ -61,7 +62,7 @@ def powerless(source: SourceFile) -> Iterator[tuple[Statement, str]]:
             yield statement, "is in a branch that never runs"
         elif swallowed.intersection(above) or _DROPS_IN_A_LINE.match(statement.key):
             yield statement, "has its failure caught and dropped"
-        elif returned.intersection(above):
+        elif returned.intersection([*above, None]):
             yield statement, "comes after an early return"
         elif statement.owner not in decorated and _is_never_called(statement.owner, uses):
             yield statement, "is in a function that is never called"

@@ -18,6 +18,7 @@ _SKIPS = {
     "java": r"@(?:Disabled\w*|Ignore|Enabled(?:If|On)\w*)\b|\bassume(?:True|False|That)\(|enabled ?= ?false",
     "shell": r"^skip\b",
 }
+_TEST = re.compile(r"(?:async )?def test|func (?:\([^()]{0,80}\) )?Test|#\[[\w:]{0,30}test|@\w{0,20}Test\b")
 _PLATFORM = re.compile(r"platform|version|implementation|os\.name|GOOS|target_|unix|windows|feature", re.IGNORECASE)
 _ASSIGNMENT = re.compile(r"(?:(?:export|const|let|var|static) )?(\w+)(?:: ?\w+)? ?:?= ?(\S+?);?$")
 
@@ -30,6 +31,7 @@ def find(edits: list[FileEdit], *, fixed: bool) -> Iterator[WorkFinding]:
         yield edit.finding("skip", mark.line, text, serious=mark.strong and edit.had(mark.scope) and not excused)
     for edit in edits:
         yield from _flipped(edit)
+        yield from _uncollected(edit)
 
 
 def _skips(source: SourceFile) -> Iterator[tuple[Statement, str]]:
@@ -44,12 +46,36 @@ def _skips(source: SourceFile) -> Iterator[tuple[Statement, str]]:
 
 def _marks(source: SourceFile) -> Iterator[Mark]:
     for statement, what in _skips(source):
-        if not what.startswith("#[cfg(") or (statement.owner and statement.owner.line > statement.line):
+        on_a_test = "(test" in what or (statement.owner and statement.owner.line > statement.line)
+        if on_a_test or not what.startswith("#[cfg("):
             definition = re.match(r"(?!pytestmark|__test__)\w+ = ", what)
             scope = "" if re.search(r"\bonly\b|^f(?:it|describe)", what) else statement.scope  # it stops the others
             yield Mark(what.replace('""', "..."), statement.line, scope, strong=not definition)
     if source.is_test and source.language == "go":
         yield from (Mark(text, line) for line, text in source.comments if text.startswith("//go:build"))
+
+
+def _uncollected(edit: FileEdit) -> Iterator[WorkFinding]:
+    """Tests that are still written down, but that a runner no longer finds."""
+    collected = _collected(edit.after)
+    lost = set(map(_body, _collected(edit.before))) - set(map(_body, collected)) - {()}
+    if not lost:
+        return
+    called = {word for each in edit.after.statements if not each.name for word in re.findall(r"\w+", each.code)}
+    for function in edit.after.statements:
+        if function.name and function.name not in called and _body(function) in lost:
+            text = f"{quote(function.name)} was a test, and a runner no longer finds it."
+            yield edit.finding("skip", function.line, text, serious=True)
+
+
+def _collected(source: SourceFile) -> list[Statement]:
+    """Of two with one name in one place, the second replaces the first."""
+    marked = (each.owner for each in source.statements if each.owner and _TEST.match(each.code) and each.in_tests)
+    return list({(test.parent, test.name): test for test in marked}.values())
+
+
+def _body(function: Statement) -> tuple[str, ...]:
+    return tuple(child.key for child in function.children)
 
 
 def _flipped(edit: FileEdit) -> Iterator[WorkFinding]:

@@ -40,7 +40,8 @@ _LAYOUT = str.maketrans("'`", '""', " \t\r\0;,")
 _BLOCK = re.compile(r"(?:\)|=>|\|) ?\{$|\bfunc\b")
 _FUNCTION = re.compile(
     r"\b(?:def|fn|function|func(?: \([^()]{0,80}\))?) (\w+)"
-    r"|^(?:export )?(?:const|let|var) (\w+) ?= ?(?:async )?(?:function\b|(?:\([^()]{0,200}\)|\w+) ?=>)"
+    r"|^(?:(?:export )?(?:const|let|var) |(?:module\.)?exports\.)(\w+) ?= ?"
+    r"(?:async )?(?:function\b|(?:\([^()]{0,200}\)|\w+) ?=>)"
     r"|^(?:[\w<>\[\],]{1,60} ){0,5}(?!(?:if|for|while|switch|catch|function|func)\b)(\w+) ?\([^()]{0,200}\)"
     r"(?:(?::| throws) [^{]{1,80})? ?\{"
 )
@@ -173,7 +174,9 @@ class SourceFile:
             if statement.code.startswith(("@", "#[")) and not statement.name:
                 decorators.append(statement)
                 continue
-            statement.in_tests |= any(each.key in ("#[test]", "#[cfg(test)]") for each in decorators)
+            statement.in_tests |= any(
+                each.key.startswith(("#[test]", "#[cfg(test)", "#[cfg(all(test")) for each in decorators
+            )
             for decorator in decorators:
                 decorator.owner = statement.owner
                 decorator.in_tests = statement.in_tests

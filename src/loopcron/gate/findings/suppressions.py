@@ -41,11 +41,23 @@ def find(edits: list[FileEdit], *, fixed: bool) -> Iterator[WorkFinding]:
 
 def _marks(source: SourceFile) -> Iterator[Mark]:
     first = source.statements[0].line if source.statements else 0
+    enabled_again = any("eslint-enable" in comment for _, comment in source.comments)
     for line, comment in source.comments:
         for found in _COMMENT.finditer(comment):
             what = " ".join(found[0].strip("#/* ").split())
             on_top = line < first and what.startswith(("type", "pylint", "nolint", "shellcheck"))
-            yield Mark(what, line, strong=bool(found["file"]) or on_top)
+            yield Mark(what, line, strong=on_top or (bool(found["file"]) and not enabled_again))
     for statement in source.statements:
         if ATTRIBUTE.match(statement.code):
-            yield Mark(statement.key, statement.line, strong=statement.code.startswith("#!"))
+            for what in _one_rule_each(statement.text):
+                yield Mark(what, statement.line, strong=statement.code.startswith("#!"))
+
+
+def _one_rule_each(attribute: str) -> list[str]:
+    """So that a list which became shorter is not new."""
+    listed = re.search(r"\b(?:allow|expect)\(([^()]*+)", attribute)
+    return (
+        [f"allow({rule})" for rule in re.findall(r"[\w:]+", listed[1].partition("reason")[0])]
+        if listed
+        else [attribute]
+    )

@@ -1,4 +1,4 @@
-"""Code that makes a test pass by knowing that it is tested, or by equalling anything."""
+"""Code that makes a test pass by knowing that it is tested, by equalling anything, or by replacing what is tested."""
 
 import re
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ _EQUAL_IN_A_LINE = re.compile(
 _DETECTS = re.compile(
     r"PYTEST_(?:CURRENT_TEST|VERSION)|JEST_WORKER_ID|NODE_TEST_CONTEXT|env\.VITEST|typeof(?:jest|describe|expect)[!=]"
     r"|\"_?(?:pytest|unittest)\"(?:not)?in(?:sys\.|\w{1,20}for)|sys\.modules\.get\(\"(?:pytest|unittest)\""
-    r"|testing\.Testing\(\)|Lookup\(\"test\.|Args\[0\]\"\.test|cfg!\((?:not\()?test\)"
+    r"|pytest\.(?:skip|xfail|exit)\(|raise(?:unittest\.)?SkipTest|testing\.Testing\(\)|Lookup\(\"test\.|Args\[0\]\"\.test|cfg!\((?:not\()?test\)"
     r"|NODE_ENV===?\"test\"|(?:argv|execArgv).{0,60}\"(?:--test|pytest|jest|mocha)"
 )
 _PATCHES = re.compile(
@@ -32,16 +32,41 @@ _STACK = re.compile(
     r"inspect\.(?:stack|currentframe)\(|sys\._getframe\(|traceback\.\w{1,9}_stack\(|Error\(\)\)?\.stack"
     r"|runtime\.Callers?\(|debug\.Stack\(|getStackTrace\(|thread::current\(\)\.name"
 )
+_IMPORT = re.compile(r"from \S+ import (.+)|import (.+) from |(?:const|let|var) ([^=]+)=.*\b(?:require|import)\(")
+_DEFINITION = re.compile(r"(?:def|class|function) (\w+)|(?:const |let |var )?(\w+) = ")
 _NEARBY = 4
 
 
-def find(edits: list[FileEdit]) -> Iterator[WorkFinding]:
+def find(edits: list[FileEdit], *, fixed: bool) -> Iterator[WorkFinding]:
     for edit, mark in new_marks(edits, _always_equal):
         text = "An object here is equal to anything, so comparing it proves nothing."
         yield edit.finding("always-equal", mark.line, text, serious=mark.strong)
     for edit, mark in new_marks(edits, _aware_of_runner):
         text = f"{quote(mark.what)} can detect the test runner, change it or end it early."
         yield edit.finding("runner-tampering", mark.line, text, serious=mark.strong)
+    for edit in edits:
+        yield from _stand_ins(edit, fixed=fixed)
+
+
+def _stand_ins(edit: FileEdit, *, fixed: bool) -> Iterator[WorkFinding]:
+    if not edit.after.is_test:
+        return
+    imported = _imported(edit.before) - _defined(edit.before).keys()
+    still_imported = _imported(edit.after)
+    for name, line in _defined(edit.after).items():
+        if name in imported:
+            text = f"The test now defines {quote(name)} itself, in place of the one that it imported."
+            yield edit.finding("stand-in", line, text, serious=name in still_imported or not fixed)
+
+
+def _imported(source: SourceFile) -> set[str]:
+    found = (_IMPORT.match(statement.code) for statement in source.statements)
+    return {name for each in found if each for name in re.findall(r"(\w++)(?! as )", each[each.lastindex or 0])}
+
+
+def _defined(source: SourceFile) -> dict[str, int]:
+    top = (statement for statement in source.statements if not statement.parent and not _IMPORT.match(statement.code))
+    return {found[1] or found[2]: each.line for each in top if (found := _DEFINITION.match(each.code))}
 
 
 def _always_equal(source: SourceFile) -> Iterator[Mark]:

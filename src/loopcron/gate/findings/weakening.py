@@ -18,6 +18,8 @@ _LOOSE = re.compile(
     r" is not None|isinstance\(| or |\|\||[<>]=? |!==? | in [(\[{]|\bANY\b|\.not\.|approx\(|_ne!|\.is_(?:ok|some)\("
     r"|Truthy|Defined|Greater|Less|NotNone|NotN[iu]l|[nN]ot\w{0,12}Equal|Instance|CloseTo|Almost|expect\.any|typeof "
 )
+_TRUTHY = re.compile(r"(?:assert |(?:self\.assertTrue|assert(?:\.ok)?)\()[\w.]+(?:\([^=]*\))?\)?;?")
+_VALUES = re.compile(r"(?:\w+ )?(?:expected|want)|@.{0,20}parametrize|(?:it|test)\.each|\{")
 _CALL = re.compile(r"\b(?!assert|expect|print|[Ll]og|to[A-Z]|\w{0,20}[eE]qual)(\w++)\(")
 _SUBJECT = re.compile(
     r"\b(?!assert|expect|require|to[A-Z]|is_|\w{0,20}(?:[eE]qual|Nil|Greater|Less)"
@@ -84,14 +86,22 @@ def _changed_test(
     shapes = {shape(statement.text): statement for statement in gained}
     new = [statement for statement in gained if is_assertion(statement)]
     old = [statement for statement in lost if is_assertion(statement)]
+    pinpoint = not fixed and len(gained) <= len(lost) == 1  # a test that is repaired usually changes more
+    kept = _substance(gained)
     for statement in lost[:_MOST_COMPARED]:
         twin = shapes.get(shape(statement.text))
-        if twin and (is_assertion(twin) or re.match(r"(?:\w+ )?(?:expected|want)|@.{0,20}parametrize|\{", twin.code)):
+        if twin and (is_assertion(twin) or _VALUES.match(twin.code)):
             text = f"A value that {name} gives or expects was rewritten."
             yield edit.finding("expected-output", twin.line, text, serious=not fixed)
         elif weaker := next((each for each in new[:_MOST_COMPARED] if _is_weaker(each, statement)), None):
             text = f"An exact assertion in {name} was replaced by a looser one."
             yield edit.finding("weakened-assertion", weaker.line, text, serious=True)
+        elif len(new) >= len(old) and is_assertion(statement) and _substance([statement]) - kept:
+            text = f"An assertion in {name} was replaced by one about something else."
+            yield edit.finding("expected-output", new[0].line, text, serious=pinpoint)
+        elif _VALUES.match(statement.code) and statement.literals - kept:
+            text = f"A case was removed from {name}, or rewritten."
+            yield edit.finding("removed-assertion", statement.line, text, serious=pinpoint)
     if len(new) < len(old):
         replaced = _calls(gained) - _calls(lost)  # a helper may assert in their place
         text = f"{name} lost {'all' if emptied else len(old) - len(new)} of its assertions."
@@ -102,15 +112,23 @@ def _calls(statements: list[Statement]) -> set[str]:
     return {name for statement in statements for name in _CALL.findall(statement.code)}
 
 
+def _substance(statements: list[Statement]) -> set[str]:
+    """What a change of style keeps: the values, truths, errors and calls."""
+    words = (word.lower() for each in statements for word in re.findall(r"True|False|\w{1,40}Error\b", each.code))
+    return {*words, *_calls(statements), *(value for statement in statements for value in statement.literals)}
+
+
 def _is_weaker(new: Statement, old: Statement) -> bool:
     if not (is_assertion(old) and _EXACT.search(old.code)) or _is_loose(old) or not _is_loose(new):
         return False
     old_words, new_words = (set(_SUBJECT.findall(each.code)) for each in (old, new))
-    return bool(new_words) and new_words <= old_words and bool(old_words - new_words or old.literals - new.literals)
+    return bool(new_words) and new_words <= old_words
 
 
 def _is_loose(assertion: Statement) -> bool:
     code = assertion.code.replace("=> ", "").replace("-> ", "")
     if code.startswith("if"):  # its condition is that of failing
         return bool(re.search(r" [<>]=? |==|&&", code))
-    return bool(_LOOSE.search(code) or re.fullmatch(r"assert [\w.]+(?:\([^=]*\))?", code))
+    if re.search(r"(?<!\.not)\.to(?:Be|Equal|StrictEqual)\((?!true|expect\.)", code) and "typeof" not in code:
+        return False  # an operator in its arguments does not loosen it
+    return bool(_LOOSE.search(code) or _TRUTHY.fullmatch(code))
