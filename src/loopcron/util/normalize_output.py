@@ -4,7 +4,7 @@ import re
 from functools import partial
 
 _TIMING = (
-    r"\b(?:\d+[hms] )*\d[\d.,]*(?: ?(?:ms|s|secs?|seconds)|[hm])\b|\b\d+:\d\d(?::\d\d| min| h)\b"
+    r"\b(?:\d+[hms] ){0,3}\d[\d.,]{0,15}(?: ?(?:ms|s|secs?|seconds)|[hm])\b|\b\d+:\d\d(?::\d\d| min| h)\b"
     r"|\(cached\)|(?<=duration_ms).*"
 )
 _TIMED_LINES = (
@@ -49,7 +49,7 @@ _BUILD_REWRITES = (
 _PROGRESS = (
     r"Progress: resolved \d+, reused \d+",  # pnpm
     r"npm notice(?:$| New \w+ version of npm| Changelog: | To update run: | Run npm install -g)",
-    r"\[notice\] (?:A new release of pip|To update, run)| +[\u2501\u2578\u257a ]+ [\d.]+/[\d.]+ \w+ ",  # pip
+    r"\[notice\] (?:A new release of pip|To update, run)| +[\u2501\u2578\u257a]+ +[\d.]+/[\d.]+ \w+ ",  # pip
     r"Downloading [\w.-]+ \([\d.]+[KMG]iB\)$| Download(?:ing|ed) [\w.-]+$",  # uv
     r" +(?:Blocking waiting for file lock|Downloading crates \.\.\.|Downloaded (?:\S+ v\d|\d+ crates? ))",  # cargo
     r"go: downloading \S+ v\d",
