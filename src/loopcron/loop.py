@@ -252,6 +252,8 @@ class LoopConfig(NamedTuple):
     """What its file asks for that will not be done."""
     may_change: tuple[str, ...] = ()
     """Tests and settings that are the worker's job, so that a pass may depend on changing them."""
+    setup: tuple[Check, ...] = ()
+    """With `git`, these are among its own."""
 
     @property
     def name(self) -> str:
@@ -260,6 +262,15 @@ class LoopConfig(NamedTuple):
     @property
     def roles(self) -> tuple[Role, ...]:
         return tuple(role for stage in self.stages for role in stage.roles)
+
+    @property
+    def uses_network(self) -> bool:
+        """Whether any of its commands may."""
+        checks = (check for stage in self.stages for check in stage.checks)
+        users: list[Role | Check | Source] = [*self.roles, *checks, *self.context]
+        asked = any(each.network for each in users)
+        unconfined = any(role.permissions == "bypass" for role in self.roles)
+        return asked or unconfined or bool(self.setup or (self.git and self.git.setup))
 
     def servers_for(self, who: str) -> list[Server]:
         return [server for server in self.servers if server.allowed(who)]

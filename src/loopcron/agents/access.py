@@ -8,10 +8,6 @@ from loopcron.loop import Role
 from loopcron.redact.redactor import MODEL_KEYS
 
 URL_VARIABLE = "ANTHROPIC_BASE_URL"
-NETWORK_VARIABLES = (
-    *(spelled for name in ("https_proxy", "http_proxy", "all_proxy", "no_proxy") for spelled in (name, name.upper())),
-    *("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS", "CODEX_CA_CERTIFICATE"),
-)
 _OTHERWISE = ' On a subscription, write agent = "claude" or "codex" under [execute] and [verify] instead.'
 
 

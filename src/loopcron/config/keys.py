@@ -131,6 +131,7 @@ TOP = {
     "readable": Key("paths", "Paths that the [sandbox](safety.md) shows.", ()),
     "writable": Key("paths", "Paths that the sandbox lets the worker change.", ()),
     "on_impossible": Key("word", "`pause` holds the worker until `loopcron resume`.", "stop", ("stop", "pause")),
+    "setup": Key("tables", "Commands that [prepare the workspace](safety.md#setup).", keys=SETUP, short="run"),
     **STEP,
     "stages": Key("tables", "[Steps](gates.md), each with its own worker and gate.", keys=STAGE, short="goal"),
     "limits": Key("table", "Rounds, dollars and time.", keys=LIMITS),

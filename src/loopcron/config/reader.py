@@ -35,7 +35,8 @@ def build(values: dict[str, Any], path: Path, prefix: str = "") -> LoopConfig:
         notify=_notify(top),
         context=tuple(_source(item, workspace) for item in top.tables("context")),
         servers=servers,
-        git=_git(top.table("git")) if "git" in top else None,
+        git=_git(top.table("git"), _setup(top)) if "git" in top else None,
+        setup=() if "git" in top else _setup(top),
         modal=top.table("modal").fill(Image()),
     )._replace(defining_files=tuple(top.defining_files))
     if "knowledge" in top:
@@ -103,11 +104,15 @@ def _source(item: Table, workspace: Path) -> Source:
     return item.fill(Source(), file=path.as_posix())
 
 
-def _git(table: Table) -> Git:
+def _setup(table: Table) -> tuple[Check, ...]:
+    return tuple(item.fill(Check(item["run"], network=True)) for item in table.tables("setup"))
+
+
+def _git(table: Table, setup: tuple[Check, ...]) -> Git:
     git = table.fill(
         Git(table["branch"]),
         remote=None if table.values.get("remote") is False else table["remote"],
-        setup=tuple(item.fill(Check(item["run"], network=True)) for item in table.tables("setup")),
+        setup=(*setup, *_setup(table)),
         push=table["push"] or table["pr"],
     )
     if git.base == git.branch:

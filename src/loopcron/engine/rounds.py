@@ -81,6 +81,10 @@ class Engine:
 
     def _rounds(self, load: Callable[[], LoopConfig]) -> Ending:
         self._resume()
+        if self.context.loop.setup:
+            from loopcron.engine import setup
+
+            self.context = setup.prepare(self.context, self.state)
         regated = False
         while True:
             verdict = self._gate()

@@ -84,6 +84,7 @@ class LoopKeys(TypedDict, total=False):
     readable: Sequence[StrPath]
     writable: Sequence[StrPath]
     on_impossible: Literal["stop", "pause"]
+    setup: Sequence[Mapping[str, Any]]
     checks: "Sequence[str | Sequence[str] | Mapping[str, Any] | Predicate]"
     execute: Member
     verify: bool | Member | Sequence[Member]

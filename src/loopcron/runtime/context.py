@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, NamedTuple
 from loopcron.errors import ToolError
 from loopcron.events import Emit, Event, Scrubbed
 from loopcron.loop import LoopConfig, Permissions
-from loopcron.redact.redactor import Redactor, private_variables
+from loopcron.redact.redactor import Redactor
+from loopcron.runtime import environment
 from loopcron.sandbox import visible
 from loopcron.sandbox.box import Box, Policy
 from loopcron.sandbox.selection import Sandboxes
@@ -158,12 +159,8 @@ class RoundContext(NamedTuple):
         self.run.sink(event._replace(**texts, **lists))  # type: ignore[arg-type]
 
     def env(self, *, as_user: bool = False) -> dict[str, str]:
-        """The user's own programs get the user's variables. A model's code gets only those that the loop names."""
-        environ = self.run.environ
-        private = {name.upper() for name in private_variables(self.loop)}  # Windows ignores the case of names
-        passed = [name for name in environ if name.upper() not in private] if as_user else visible.PASSED
         return {
-            **{name: environ[name] for name in (*passed, *self.loop.env) if name in environ},
+            **environment.variables(self.loop, self.run.environ, as_user=as_user),
             "LOOPCRON_DATE": self.run.date,
             "LOOPCRON_DUE": self.run.due.isoformat(timespec="seconds"),
             "LOOPCRON_ROUND": str(self.number),
@@ -195,6 +192,7 @@ class RoundContext(NamedTuple):
         prefixes = [script.parent.parent for script in named if script.parent.name == "bin"]
         extras = [*filter(visible.is_environment, (*prefixes, *(folder / ".venv" for folder in above)))]
         extras += [folder / name for folder in above for name in ("node_modules", ".gitignore")]
+        extras += environment.readable(loop, self.run.environ)
         # A path that a worker can write to may be a link by now, so only others may widen what is shown.
         theirs = under((loop.workspace, *loop.writable))
         extras = [path.resolve() for path in extras if not passes_through(str(path), theirs)]

@@ -62,7 +62,11 @@ def preflight(loop: LoopConfig, folder: StateDir, variables: Mapping[str, str], 
     guard.review_others(folder, loop)
     with workspace_provider(checkout).trial(checkout) as inside, run.cleanup:
         context = extensions.attach(inside)._replace(made=snapshot.load(folder).made)
-        for stage in loop.stages:
+        if loop.setup:
+            warnings.append(
+                "`setup` changes your files, so it was not tried, and nor were the checks. `loopcron run` tries both."
+            )
+        for stage in () if loop.setup else loop.stages:
             try:
                 run_checks(stage, context)
                 for extension in context.extensions:

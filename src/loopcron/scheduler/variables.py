@@ -4,10 +4,11 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from loopcron import config
-from loopcron.agents.access import NETWORK_VARIABLES, URL_VARIABLE
+from loopcron.agents.access import URL_VARIABLE
 from loopcron.errors import Blocked, LoopcronError
 from loopcron.loop import CLIS, LoopConfig
 from loopcron.redact.redactor import MODEL_KEYS
+from loopcron.runtime.environment import NETWORK_VARIABLES, TOOL_FOLDERS
 from loopcron.sandbox.visible import PASSED
 from loopcron.state import entries
 from loopcron.state.home import StateDir
@@ -33,8 +34,8 @@ def to_keep(
     models = [role for role in loop.roles if role.agent == "anthropic"]
     needed = [*loop.env, *loop.notify.variables, *loop.server_variables]
     needed += [role.api_key_env for role in models if role.api_key_env]
-    network = NETWORK_VARIABLES if models or loop.notify.addresses or loop.servers else ()
-    kept = _among(environ, (*SYSTEM, *network) if machine else ())
+    network = NETWORK_VARIABLES if models or loop.notify.addresses or loop.servers or loop.uses_network else ()
+    kept = _among(environ, (*SYSTEM, *TOOL_FOLDERS, *network) if machine else ())
 
     def source_of(names: Iterable[str]) -> Mapping[str, str]:
         """A key and the server that it is for come from one place, never one from each."""

@@ -86,6 +86,7 @@ def named_by(loop: LoopConfig) -> list[Path]:
     commands = [check.run for stage in loop.stages for check in stage.checks]
     commands += [role.command for role in loop.roles if role.command]
     commands += [source.run for source in loop.context if source.run]
+    commands += [command.run for command in loop.setup]
     commands += [server.command for server in loop.servers if server.command]
     named = [path for command in commands for path in scripts(command, loop.workspace)]
     products = built(loop)

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import get_args
 
 from loopcron.agents import load
-from loopcron.agents.access import NETWORK_VARIABLES
 from loopcron.agents.clis.cli import Cli, Login
 from loopcron.errors import Blocked
 from loopcron.loop import CLIS, LoopConfig, Role
+from loopcron.runtime.environment import NETWORK_VARIABLES
 from loopcron.sandbox import process, visible
 from loopcron.sandbox.process import ProcessResult
 from loopcron.util.paths import passes_through, under, within

@@ -6,14 +6,11 @@ from collections.abc import Sequence
 from loopcron.errors import Blocked
 from loopcron.extensions.git.branch import Branch
 from loopcron.extensions.git.worktree import without
-from loopcron.loop import Check, shown
-from loopcron.runtime.commands import CommandRunner
-from loopcron.runtime.context import RoundContext
+from loopcron.loop import Check
+from loopcron.runtime.setup import run_setup
 from loopcron.util.paths import under
-from loopcron.util.text import one_line, some
+from loopcron.util.text import some
 from loopcron.workspace import guard, scripts
-
-TIMEOUT = 900.0
 
 
 def key(commands: Sequence[Check], tree: str) -> str:
@@ -29,28 +26,12 @@ def run(branch: Branch, start: str) -> dict[str, str]:
         return before
     loop = context.loop
     protected = under((*guard.own_files(loop), *guard.protected(loop.workspace, loop.protect)))
-    _run(branch.settings.setup, context)
+    run_setup(branch.settings.setup, context)
     after = branch.worktree.changes(start)
     touched = [name for name in without(after, before) if protected(branch.worktree.path / name)]
     if changed := [name for name in touched if name not in before and branch.git.holds(start, name)]:
         raise Blocked(f"`git.setup` changed {some(changed)}, which the gate depends on. Make it leave them alone.")
     return after
-
-
-def _run(commands: Sequence[Check], context: RoundContext) -> None:
-    """Installing runs code from the branch, which a model wrote, so it is confined as the checks are."""
-    as_user = all(stage.worker.as_user for stage in context.loop.stages)
-    for command in commands:
-        online = command._replace(network=True)
-        with CommandRunner(context, as_user=as_user) as runner:
-            result = runner.run_check("setup command", online, "auto", command.timeout or TIMEOUT)
-        context = context.rescanned()
-        who = f"The setup command `{shown(command.run)}`"
-        said = one_line(context.redact(result.out)[-500:], 500)
-        result.defer_if_asked(who, said)
-        if result.code != 0:
-            how = result.status if result.code is None else f"failed ({result.status})"
-            raise Blocked(f"{who} {how}, so no work was bought. {said}".strip())
 
 
 def require_scripts(branch: Branch) -> None:

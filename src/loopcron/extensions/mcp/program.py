@@ -4,10 +4,10 @@ import os
 import re
 from pathlib import Path
 
-from loopcron.agents.access import NETWORK_VARIABLES
 from loopcron.errors import Blocked
 from loopcron.loop import Server
 from loopcron.runtime.context import RoundContext
+from loopcron.runtime.environment import NETWORK_VARIABLES
 from loopcron.sandbox import process
 from loopcron.sandbox.box import Box, Policy
 from loopcron.workspace import scripts
