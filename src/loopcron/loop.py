@@ -125,10 +125,6 @@ class Stage(NamedTuple):
     def roles(self) -> tuple[Role, ...]:
         return (self.worker, *self.rubrics, *self.judges, *self.reviewers)
 
-    @property
-    def reads_date(self) -> bool:
-        return any(re.search("LOOPCRON_(?:DATE|DUE)", shown(check.run)) for check in self.checks)
-
     def sandboxed(self, check: Check) -> bool:
         return not self.worker.as_user if check.sandbox is None else check.sandbox
 

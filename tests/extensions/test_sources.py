@@ -118,6 +118,7 @@ def test_add_tries_commands_and_a_goal_that_holds_runs_none(world):
 
 
 def test_a_judge_gets_only_what_is_marked_and_a_change_ends_replay(world, api):
+    world.write(".gitignore", "*.md")  # or any change to one would end the replay
     world.write("hints.md", "for the worker")
     world.write("style.md", "be brief")
     world.loop("goal = 'g'\ncontext = ['hints.md', { file = 'style.md', verify = true }]")

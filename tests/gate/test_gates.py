@@ -188,6 +188,7 @@ def test_where_a_retry_could_do_harm_every_judge_can_stop_it(world):
 
 
 def test_each_judge_of_a_council_is_replayed_by_its_own_evidence(world, api, sandbox):
+    world.write(".gitignore", "*.txt")  # or any change to one would end both replays
     world.loop("goal = 'g'\nverify = ['a.txt is right', 'b.txt is right']")
     api.judge = lambda r: steps(use("read", path="a.txt" if "a.txt is" in r.prompt else "b.txt"), verdict(True))(r)
     world.run()

@@ -1,12 +1,12 @@
 """How the cursor and the allowance move. These are decisions on the snapshot alone; the engine saves it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 from loopcron.agents import Handoff, prompts
 from loopcron.entry import Until
 from loopcron.events import Verdict
-from loopcron.loop import LoopConfig, Stage
+from loopcron.loop import LoopConfig
 from loopcron.outcomes import RETRIED, SETTLED, UNMET, Cause, Cutoff, Ending, Explanation, Outcome
 from loopcron.state.snapshot import Attempt, RoundReport, Snapshot, VerdictRecord
 from loopcron.util.text import clip, count, encodable
@@ -82,25 +82,14 @@ def new_baseline(state: Snapshot) -> None:
 
 
 def next_stage(state: Snapshot) -> None:
-    _enter_stage(state.attempt, state.attempt.stage + 1)
+    enter_stage(state.attempt, state.attempt.stage + 1)
     state.question = None
 
 
-def _enter_stage(attempt: Attempt, stage: int) -> None:
+def enter_stage(attempt: Attempt, stage: int) -> None:
     attempt.stage = stage
     attempt.stage_began = attempt.rounds
     attempt.idle_rounds = 0
-
-
-def meet_date(state: Snapshot, stages: Sequence[Stage], date: str) -> None:
-    """A stage that is about the date has not passed for a new one, so the cursor goes back to it."""
-    attempt, asked = state.attempt, state.question
-    if state.date == date or (asked and asked.approved is None and asked.by != "dispute"):
-        return
-    state.date = date
-    dated = (at for at, stage in enumerate(stages[: attempt.stage]) if stage.reads_date)
-    if (first := next(dated, None)) is not None:
-        _enter_stage(attempt, first)
 
 
 def end_attempt(state: Snapshot, outcome: Outcome, due: float) -> None:

@@ -32,7 +32,7 @@ def meet_date(state: Snapshot, context: RoundContext) -> None:
         for at, stage in enumerate(loop.stages[: attempt.stage]):
             if _PassedStage(stage, context, before).has_lapsed():
                 debug("the stage %s is about the date, so it is judged again", stage.name)
-                cursor._enter_stage(attempt, at)
+                cursor.enter_stage(attempt, at)
                 break
     state.date = context.run.date
 

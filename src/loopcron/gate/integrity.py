@@ -10,7 +10,6 @@ from loopcron.loop import Stage
 from loopcron.runtime.context import RoundContext
 from loopcron.state import files
 from loopcron.state.snapshot import Snapshot
-from loopcron.util.text import encodable
 from loopcron.workspace.baseline import Baseline
 from loopcron.workspace.diffs import FileChange
 
@@ -44,7 +43,11 @@ class Inspection:
         """Secrets go first, so that no cut of a diff leaves half of one."""
         shown = [file._replace(before=self._clean(file.before), after=self._clean(file.after)) for file in self.files]
         whole = "".join(f"--- {file.line}\n{file.diff()}\n" for file in shown)
-        files.replace(self._context.run.folder / RECORDS[prompts.DIFF], encodable(whole).encode(), sync=False)
+        files.replace(
+            self._context.run.folder / RECORDS[prompts.DIFF],
+            self._context.redact(whole, report=False).encode(),
+            sync=False,
+        )
         state = self._state
         earlier = [objection for objection in state.objections if objection.after_round < state.rounds_total]
         return prompts.Work(shown, self.findings, earlier, state.report)
