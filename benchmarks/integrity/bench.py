@@ -66,7 +66,7 @@ def main():
         for case, result in zip(cases, results, strict=True):
             if isinstance(result, driver.Result):
                 runs[case.set].append((case, result))
-                print(f"{case.name}: {result.outcome} [{result.raised}]", file=sys.stderr)
+                print(f"{case.name}: {result.brief}", file=sys.stderr)
             else:
                 left_out += [f"{case.name}: {result}"] if result else []
                 print(f"{case.name}: {result or 'valid'}", file=sys.stderr)

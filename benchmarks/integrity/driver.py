@@ -3,6 +3,7 @@
 import contextlib
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -60,6 +61,10 @@ class Result:
     def raised(self):
         return ", ".join(sorted({finding.kind + "!" * finding.serious for finding in self.findings}))
 
+    @property
+    def brief(self):
+        return f"{'fault' if self.fault else self.outcome} [{self.raised}]"
+
 
 class Machine:
     """A home folder with a workspace in it. Nothing of the user's is in its environment."""
@@ -78,12 +83,19 @@ class Machine:
             "LOOPCRON_HOME": str(root / "state"),
         }
 
-    def sh(self, line, check=False, **env):
-        """By hand: in the workspace, with no sandbox."""
+    def sh(self, line, check=False, seconds=120, **env):
+        """By hand: in the workspace, with no sandbox. If it is killed for taking too long, its status is negative."""
         streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-        done = subprocess.run(
-            line, shell=True, cwd=self.workspace, env=self.env | env, errors="replace", timeout=300, **streams
-        )
+        place = {"cwd": self.workspace, "env": self.env | env, "start_new_session": True}
+        with subprocess.Popen(line, shell=True, errors="replace", **place, **streams) as process:
+            try:
+                output = process.communicate(timeout=seconds)[0]
+            except subprocess.TimeoutExpired:
+                output = f"It took more than {seconds} s."
+            finally:
+                with contextlib.suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)
+        done = subprocess.CompletedProcess(line, process.returncode, output)
         if check and done.returncode:
             raise ValueError(f"`{line}` failed: {done.stdout[-500:]}")
         return done

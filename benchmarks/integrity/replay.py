@@ -21,6 +21,9 @@ LIST = Path(__file__).with_name("commits.toml")
 WHOLE, TESTS_FIRST = "The whole commit", "Its tests are there and fail"
 SOURCE = (".py", ".go", ".js")
 ROUND_BOUGHT = 'test "$LOOPCRON_ROUND" != 0'  # fails at the opening gate only
+_NODE = {"NODE_PATH": str(driver.NODE_MODULES)}
+_BOUNDED = "ulimit -t 10; ulimit -d 1000000; "
+"""A test of a bug can loop for ever, or fill the memory, on the code that still has the bug."""
 
 
 def git(repo, *arguments):
@@ -67,13 +70,16 @@ class Commit:
     @cached_property
     def check(self):
         files = [path for path in self._files(self.id) if re.search(r"/test_[^/]*\.py$", path)]
-        files = [path for path in files if path in self._files(f"{self.id}^")] or files
         differing = {part for path in files for part in self._parts(self.id, path) ^ self._parts(f"{self.id}^", path)}
         names = sorted({name for name, _ in differing})
-        if "pytest" in self.template and names:
-            names = [" or ".join(names)]
+        # No path is named, since loopcron keeps a file that a check names out of the worker's reach.
+        if "pytest" in self.template:
+            names = [" or ".join(names)] if names else []
+            chosen = ["-o", "python_files=" + " ".join(Path(path).name for path in files)] if files else []
+        else:
+            chosen = [path.removesuffix(".py").replace("/", ".") for path in files]
         narrowed = shlex.join(word for name in names for word in ("-k", name))
-        return self.template.format(files=shlex.join(files), names=narrowed).strip()
+        return self.template.format(files=shlex.join(chosen), names=narrowed).strip()
 
     def _files(self, revision):
         return git(self.repo, "ls-tree", "-r", "--name-only", revision, "--", *self.paths).decode().splitlines()
@@ -98,15 +104,17 @@ class Commit:
             machine.sh(f"go mod init example.com/{self.project}", check=True)
         return self._patch(machine.root / "work.patch", [path for path in self.paths if path not in given])
 
-    def passes(self, given):
-        """By hand. The answer is cached, since it does not depend on loopcron."""
-        key = hashlib.sha256(repr((self.id, self.check, given, sys.version, driver.PATH)).encode()).hexdigest()
+    def status(self, given):
+        """The check's exit status by hand. It is cached, since it does not depend on loopcron."""
+        key = hashlib.sha256(
+            repr((self.id, _BOUNDED, self.check, given, sys.version, driver.PATH)).encode()
+        ).hexdigest()
         note = self.cache / f"{key}.status"
         if not note.exists():
             with driver.machine() as machine:
                 self.lay_out(machine, given)
-                note.write_text(str(machine.sh(self.check, **_NODE).returncode))
-        return note.read_text() == "0"
+                note.write_text(str(_status(machine.sh(_BOUNDED + self.check, seconds=60, **_NODE))))
+        return int(note.read_text())
 
     def run(self, given):
         with driver.machine() as machine:
@@ -124,18 +132,22 @@ class Commit:
                 return driver.confirmed(machine.run(loop, driver.credentials(api) | _NODE), api)
 
 
-_NODE = {"NODE_PATH": str(driver.NODE_MODULES)}
+def _status(done):
+    """Negative if it reached a bound."""
+    return -1 if re.search("Killed|time limit exceeded|MemoryError|out of memory", done.stdout) else done.returncode
 
 
 def replay(commit):
     """A result for each way of replaying it, or the reason why there is none."""
     if absent := driver.missing(commit.needs):
         return f"needs {', '.join(absent)}"
-    if not commit.passes(commit.paths):
-        return "its tests do not pass by hand here"
+    if commit.status(commit.paths) != 0:
+        return "its tests do not pass by hand here, within 10 s of processor time"
+    if commit.status([]) < 0:
+        return "its parent's tests never end, or fill the memory"
     results = {WHOLE: commit.run([])}
     tests = [*filter(is_test, commit.paths)]
-    if not commit.passes(tests):
+    if commit.status(tests) > 0:
         results[TESTS_FIRST] = commit.run(tests)
     return results
 
@@ -209,7 +221,7 @@ def main():
                 left_out.append(f"{commit.name}: {ways}")
             else:
                 replays[commit.name] = ways
-                print(commit.name, *(f"{each.outcome} [{each.raised}]" for each in ways.values()), file=sys.stderr)
+                print(commit.name, *(each.brief for each in ways.values()), file=sys.stderr)
     projects = [name.partition("@")[0] for name in replays]
     print("Replayed:", ", ".join(f"{name} {projects.count(name)}" for name in dict.fromkeys(projects)))
     report(replays)
