@@ -65,14 +65,6 @@ def test_uv_does_not_rebuild_an_installed_project_offline(world):
     assert Cage(world, "landlock", root=True).check("uv run -q --offline python -c 'print(42)'").outputs == ["42"]
 
 
-def test_caches_beside_protected_tests_do_not_cost_a_command_its_deletions(world):
-    world.write("tests/test_it.py", "")
-    world.write("old.py", "")
-    script = "rm old.py; mkdir tests/__pycache__; touch tests/__pycache__/it.pyc"
-    run = Cage(world, "landlock", root=True).work(script, top="protect = ['tests/**']")
-    assert (run.outcome, run.note) == ("met", "") and not (world.project / "old.py").exists()
-
-
 @pytest.mark.parametrize("built_before", [True, False])
 def test_a_program_that_the_checks_build_is_the_workers_to_rebuild(world, built_before):
     program("make")

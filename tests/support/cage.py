@@ -8,6 +8,9 @@ import sys
 import textwrap
 from typing import NamedTuple
 
+from loopcron.sandbox.box import Policy
+from loopcron.sandbox.selection import Sandboxes
+from loopcron.util.stop import Stop
 from support import as_user
 from support.world import program, require
 
@@ -64,6 +67,15 @@ class Cage:
         done = subprocess.run(argv, env=self.world.env, cwd=self.world.project, capture_output=True, timeout=300)
         assert done.stdout and not done.stderr, done.stderr.decode()
         return Run([json.loads(line) for line in done.stdout.splitlines()])
+
+    def box(self, *, keep, **paths):
+        """The sandbox alone, in this process. `paths` are a policy's, as names in the project."""
+        world = self.world
+        paths = {kind: [world.project / name for name in names] for kind, names in paths.items()}
+        env = {name: world.env[name] for name in ("PATH", "HOME")}
+        sandboxes = Sandboxes(world.env)
+        sandboxes.left = [self.kind]
+        return sandboxes.open(Policy(world.project, keep, env, world.folder / "sandbox", **paths), Stop(), probe=False)
 
     def work(self, script, check="test -f done", top="", execute=""):
         """One round in which a sandboxed worker runs `script`. What that prints is its note."""

@@ -16,9 +16,11 @@ from typing import NamedTuple, Protocol, Self
 from loopcron.loop import Command, NetworkPolicy
 from loopcron.sandbox import process, visible
 from loopcron.sandbox.process import ProcessResult
-from loopcron.util.paths import is_plain_file
+from loopcron.util.paths import is_plain_file, is_real
 from loopcron.util.stop import Stop
 from loopcron.util.text import one_line
+
+_LONG_AGO = 1_000_000_000
 
 
 class Policy(NamedTuple):
@@ -171,6 +173,7 @@ class Confined(Box):
 
             self._checkout = partly_visible(policy.workspace, policy.git, policy.hidden)
         self._begun = False
+        self._cache_bounded = False
         self._index: Path | None = None
         """What commands are shown in place of git's own index."""
 
@@ -186,11 +189,18 @@ class Confined(Box):
         if self._checkout and not self._begun:
             draft = self.scratch("tmp") / "loopcron-index"
             marked = self._confine(self._checkout.marking_command(draft.name), 60, network=False, stdin=None)
-            if marked.code == 0 and is_plain_file(draft):
+            if marked.code == 0 and is_plain_file(draft) and is_real(self._git_folder):
                 self._index = self._git_folder / "index"
+                before = self._git_folder.stat()
                 self._index.unlink(missing_ok=True)
                 shutil.move(draft, self._index)
+                os.utime(self._git_folder, ns=(before.st_atime_ns, before.st_mtime_ns))  # it may be a copy's .git
         self._begun = True
+        if network and self.policy.keep and not self.policy.trial and not self._cache_bounded:
+            from loopcron.sandbox import space
+
+            self._cache_bounded = True
+            space.bound_cache(self.policy.cache)  # only now, since what it held can be downloaded again
         return self._confine(command, timeout, network=network, stdin=stdin, watcher=watcher)
 
     def _confine(
@@ -214,6 +224,17 @@ class Confined(Box):
         installed = not network and (self.policy.workspace / ".venv").is_dir()
         return {"UV_NO_SYNC": "1", **self.policy.env} if installed else dict(self.policy.env)
 
+    def _copy_variables(self, env: Mapping[str, str]) -> dict[str, str]:
+        """In a copy every file has a new inode and change time. git would read them all, or call them changed."""
+        if not self.policy.git:
+            return {}
+        count = env.get("GIT_CONFIG_COUNT", "")
+        first = int(count) if count.isdecimal() else 0
+        added = {"GIT_CONFIG_COUNT": str(first + 2)}
+        for number, (key, value) in enumerate((("core.checkStat", "minimal"), ("core.trustctime", "false")), first):
+            added |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
+        return added
+
     def trusted(self, name: str) -> str | None:
         return visible.trusted_program(name, self.policy.env.get("PATH", ""), *self.policy.changeable)
 
@@ -229,6 +250,18 @@ class Confined(Box):
         if result.code is not None and not mark:
             raise Unavailable(one_line(result.err or warnings, 300) or f"it ended with status {result.code}")
         return result._replace(out=out)
+
+
+def make_mask(path: Path, *, folder: bool) -> None:
+    """What is shown in place of a hidden path: empty, with a fixed time.
+
+    /dev/null would be an error to `grep -r`, which `!` turns into a pass.
+    """
+    if folder:
+        path.mkdir()
+    else:
+        path.touch()
+    os.utime(path, (_LONG_AGO, _LONG_AGO))
 
 
 def _scratch_prefix(store: Path) -> str:

@@ -8,7 +8,8 @@ from pathlib import Path
 from loopcron.errors import Blocked
 from loopcron.loop import Command, NetworkPolicy
 from loopcron.sandbox import visible
-from loopcron.sandbox.box import BoxView, Confined, Policy, Unavailable, Watcher
+from loopcron.sandbox.box import BoxView, Confined, Policy, Unavailable, Watcher, make_mask
+from loopcron.sandbox.copying import describe
 from loopcron.sandbox.process import ProcessResult
 from loopcron.state.home import private
 from loopcron.util.paths import real, under, within
@@ -23,7 +24,6 @@ _FLAGS = (
 _MAX_ARGUMENTS = 8000
 _ROOT = Path("/")
 _SHARED = Path("/run/loopcron-shared")
-_LONG_AGO = 1_000_000_000
 
 Mounts = dict[Path, list[str]]
 """What is mounted at each path."""
@@ -51,7 +51,7 @@ class Bubblewrap(Confined):
         # bwrap would put an empty file in place of one that the user has deleted since.
         mounts = fixed | {path: mount for path, mount in guards.items() if os.path.exists(path)}
         if self._checkout and self._index:
-            mounts[self._shown_at(self._checkout.folder) / "index"] = ["--ro-bind", str(self._index)]
+            mounts[self._checkout.folder / "index"] = ["--ro-bind", str(self._index)]
         if watcher:
             mounts[_SHARED] = ["--bind", str(self.scratch("shared"))]
         words = [word for path in sorted(mounts, key=str) for word in (*mounts[path], str(path))]
@@ -142,16 +142,10 @@ class Bubblewrap(Confined):
 
     @cached_property
     def _masks(self) -> Path:
-        """Empty, with a fixed time. /dev/null would be an error to `grep -r`, which `!` turns into a pass."""
         masks = self.scratch("masks")
-        (masks / "folder").mkdir()
-        (masks / "file").touch()
-        for mask in masks.iterdir():
-            os.utime(mask, (_LONG_AGO, _LONG_AGO))
+        make_mask(masks / "folder", folder=True)
+        make_mask(masks / "file", folder=False)
         return masks
-
-    def _shown_at(self, git: Path) -> Path:
-        return git
 
     def _changeable_at(self, place: Path, source: Path) -> Mounts:
         if self.policy.keep:
@@ -162,25 +156,24 @@ class Bubblewrap(Confined):
         name = os.urandom(4).hex()
         upper = self._layers[place] = self.scratch(f"upper-{name}")
         work = self.scratch(f"work-{name}")
+        describe(str(upper), source.stat())  # the top of an overlay has the mode and times of this folder
         return {place: ["--overlay-src", str(source), "--overlay", str(upper), str(work)]}
 
 
 class WithoutOverlay(Bubblewrap):
     """For bubblewrap before 0.11, and file systems that overlayfs refuses: a copy is mounted instead."""
 
-    def _shown_at(self, git: Path) -> Path:
-        """A copy of the workspace has only a link where its .git was."""
-        return git if self.policy.keep or not git.is_relative_to(self.policy.workspace) else _original(git)
+    def _variables(self, *, network: NetworkPolicy) -> dict[str, str]:
+        env = super()._variables(network=network)
+        return env if self.policy.keep else env | self._copy_variables(env)
 
     def _throwaway(self, place: Path, source: Path) -> Mounts:
         from loopcron.sandbox.mirror import Mirror
 
-        originals = _original(source)
-        mirror = Mirror(self, source, originals=originals)
+        mirror = Mirror(self, source, mounted=True)
         mirror.refresh()
         self._layers[place] = mirror.path
-        linked = {originals / name: ["--ro-bind", str(source / name)] for name in mirror.linked}
-        return {place: ["--bind", str(mirror.path)], **linked}
+        return {place: ["--bind", str(mirror.path)]}
 
     def _guards(self, hidden: list[Path], mounts: Mounts) -> Mounts:
         copied = under(() if self.policy.keep else self._changeable)
@@ -195,11 +188,6 @@ def _system() -> Mounts:
         elif path.exists():
             mounts[path] = ["--ro-bind", str(path)]
     return mounts
-
-
-def _original(path: Path) -> Path:
-    """Where commands can read what a copy only links to."""
-    return Path("/run/loopcron", path.relative_to(path.anchor))
 
 
 def _sockets() -> list[Path]:

@@ -1,4 +1,7 @@
-"""The base of Landlock and sandbox-exec. They can deny a path but not mount one, so they use copies and links."""
+"""The base of Landlock and sandbox-exec, which can deny a path but not mount one.
+
+A worker's commands run on the real files. Those whose writes are thrown away run in a copy.
+"""
 
 import os
 from functools import cached_property
@@ -7,13 +10,11 @@ from typing import NamedTuple
 
 from loopcron.loop import Command, NetworkPolicy
 from loopcron.sandbox import visible
-from loopcron.sandbox.box import BoxView, Confined, Policy, Watcher
+from loopcron.sandbox.box import BoxView, Confined, Watcher
 from loopcron.sandbox.mirror import Mirror
 from loopcron.sandbox.process import ProcessResult
 from loopcron.state.home import private
 from loopcron.util.paths import under, within
-from loopcron.util.stop import Stop
-from loopcron.util.text import some
 
 
 class PathRules(NamedTuple):
@@ -30,15 +31,6 @@ class PathRules(NamedTuple):
 
 
 class PathRuleSandbox(Confined):
-    works_in_place = False
-    """It can freeze and hide files within a writable folder, so a worker needs no copy."""
-
-    def __init__(self, policy: Policy, stop: Stop) -> None:
-        super().__init__(policy, stop)
-        self._in_place = policy.keep and self.works_in_place
-        if self._in_place:
-            self._checkout = None  # git finds the real files, with the times that it knows
-
     def launcher(self, paths: PathRules, *, network: NetworkPolicy) -> list[str]:
         raise NotImplementedError
 
@@ -51,37 +43,26 @@ class PathRuleSandbox(Confined):
         stdin: bytes | None,
         watcher: Watcher | None = None,
     ) -> ProcessResult:
-        kept_copy = self._mirror if self.policy.keep else None
-        if kept_copy:
-            kept_copy.refresh()
         argv = [*self.launcher(self._paths, network=network), *self.LAUNCH, *self.argv(command)]
         env = self._variables(network=network) | self._folder_variables
+        if self._mirror:
+            env |= self._copy_variables(env)
         if watcher:
             shared = self.scratch("tmp")
             env |= watcher.variables(BoxView(shared, shared, [self._folder, shared]), env)
-        try:
-            result = self._execute(argv, self._folder, env, timeout, stdin, watcher)
-        finally:
-            refused = kept_copy.write_back() if kept_copy else []
-        result = self.launched(result)
-        if not refused:
-            return result
-        note = f"\n[Not kept, being protected, hidden or changed by someone else meanwhile: {some(refused)}]\n"
-        return result._replace(out=result.out + note) if stdin is None else result._replace(err=result.err + note)
+        return self.launched(self._execute(argv, self._folder, env, timeout, stdin, watcher))
 
     @cached_property
     def _mirror(self) -> Mirror | None:
-        if self._in_place:
+        if self.policy.keep:
             return None
         mirror = Mirror(self, self.policy.workspace, checkout=self._checkout)
-        if not self.policy.keep:
-            mirror.refresh()
+        mirror.refresh()
         return mirror
 
     @property
     def _git_folder(self) -> Path:
-        assert self._mirror
-        return self._mirror.git
+        return self._mirror.git if self._mirror else super()._git_folder
 
     @property
     def _folder(self) -> Path:
@@ -111,7 +92,7 @@ class PathRuleSandbox(Confined):
         copied = [policy.workspace] if self._mirror else []
         return PathRules(
             readable=[path.resolve() for path in shown if path.exists()],
-            writable=[p for p in (policy.workspace, *writable) if policy.keep and p not in copied and p.exists()],
+            writable=[path for path in (policy.workspace, *writable) if policy.keep and path.exists()],
             frozen=[*filter(under(policy.changeable), policy.frozen), *copied],
             hidden=list(policy.hidden),
             own=[self.scratch("home"), self.scratch("tmp"), self._cache, *([self._folder] if copied else [])],

@@ -36,11 +36,11 @@ _NETWORK = """\
 
 
 class Seatbelt(PathRuleSandbox):
-    works_in_place = True
-
     def __init__(self, policy: Policy, stop: Stop) -> None:
         super().__init__(policy, stop)
         self._program = self.require("sandbox-exec", "sandbox-exec")
+        if policy.keep:
+            self._checkout = None  # git finds the real files, with the times that it knows
 
     def launcher(self, paths: PathRules, *, network: NetworkPolicy) -> list[str]:
         names: dict[Path, str] = {}
