@@ -44,6 +44,18 @@ class Areas:
         self._marks |= dict.fromkeys(rules["frozen"], FROZEN) | dict.fromkeys(rules["hidden"], HIDDEN)
         self._names = {identity(path): path for path in self._marks}
         self._names.pop(None, None)
+        self._frozen = [path for path in rules["frozen"] if not rules["shared memory"][0].startswith(f"{path}/")]
+        self._within_frozen: set[tuple[int, int] | None] | None = None
+
+    def is_frozen_elsewhere(self, handle: int) -> bool:
+        """Whether this file has another name in a frozen folder. Few files have two, so the search is put off."""
+        info = os.fstat(handle)
+        if info.st_nlink < 2 or not stat.S_ISREG(info.st_mode):
+            return False
+        if self._within_frozen is None:
+            folders = (found for top in self._frozen for found in os.walk(top))
+            self._within_frozen = {identity(f"{folder}/{name}") for folder, _, names in folders for name in names}
+        return (info.st_dev, info.st_ino) in self._within_frozen
 
     def of(self, path: str) -> int:
         if path.startswith(self._granted):
@@ -127,7 +139,7 @@ class Broker:
         area = self._areas.of(real)
         if area == OUTSIDE or (area == GRANTED and not path.startswith(self._shared_memory)):
             raise LeftToKernel
-        if exclusive or (area > FREE and flags & WRITING):
+        if exclusive or (flags & WRITING and (area > FREE or self._areas.is_frozen_elsewhere(handle))):
             raise LeftToKernel
         kind = stat.S_IFMT(os.fstat(handle).st_mode)
         flags &= ~(os.O_CREAT | os.O_NOFOLLOW)
@@ -168,9 +180,10 @@ class Broker:
         os.link(_name_of(handle), name, dst_dir_fd=parent, follow_symlinks=True)
 
     def truncate(self, address: int, size: int) -> None:
-        if size >> 63:
+        handle = self._changeable(self._path(_AT_CWD, address), follow=True)
+        if size >> 63 or self._areas.is_frozen_elsewhere(handle):
             raise LeftToKernel
-        os.truncate(_name_of(self._changeable(self._path(_AT_CWD, address), follow=True)), size)
+        os.truncate(_name_of(handle), size)
 
     def describe(self, folder: int, address: int, flags: int) -> None:
         """A change of mode, owner or times. Landlock does not see these, so this stops only accidents."""
