@@ -6,12 +6,13 @@ Taking out too much does harm as well: an agent that is shown `[secret:.env]` fo
 import json
 import os
 import re
+import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 from weakref import WeakSet
 
 from loopcron.loop import LoopConfig
-from loopcron.redact import inline
+from loopcron.redact import contents, inline, tokens
 from loopcron.redact.shapes import looks_secret, url_passwords
 from loopcron.sandbox.visible import PASSED
 from loopcron.util.text import printable
@@ -25,18 +26,10 @@ _ASSIGNMENT = r"""[\s#]*(?:export\s+|-\s+)?["']?([\w.-]+)["']?\s*[=:]\s*(?:"([^"
 _JSON_PAIR = r'"([\w.-]+)"\s*:\s*"([^"]+)"'
 _RANDOM = r"(?<![A-Za-z0-9])(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z0-9]{10}"
 _TEMPLATE = (".example", ".sample", ".template", ".dist", ".defaults")
-_COMMONPLACE = frozenset(
-    (
-        *("password", "passwd", "secret", "changeme", "example", "default", "testing", "development", "production"),
-        *("postgres", "localhost", "disabled", "enabled", "required", "unused", "ollama", "no-key", "123456"),
-        *("staging", "warning", "verbose", "127.0.0.1", "0.0.0.0"),
-    )
-)
 _SHORTEST = 6
 """Anything shorter also occurs in innocent text. Up to _LONG, only a whole word counts."""
 _LONG = 12
 _PIECE = 20
-_MAX_FILE = 200_000
 _MOST_VALUES = 50_000
 _MAX_STRICT_FILE = 1_000_000
 _SHORTEST_STRICT_FILE = 4
@@ -53,14 +46,35 @@ def _model_keys(loop: LoopConfig) -> list[str]:
     return [*MODEL_KEYS, *(role.api_key_env for role in loop.roles if role.api_key_env)]
 
 
+class Hit(NamedTuple):
+    offset: int
+    value: str
+    label: str
+    """Where it was learned, or else its kind."""
+    learned: bool
+
+    @property
+    def marker(self) -> str:
+        """A token's has a checksum, so that a diff or a failed test still shows that two of them differ."""
+        if self.learned or self.label in (tokens.PRIVATE_KEY, tokens.PASSWORD, tokens.HEADER):
+            return f"{MARK}{self.label}]"
+        return f"{MARK}{self.label} {zlib.crc32(self.value.encode()) & 0xFFFF:04x}]"
+
+
 class Redactor:
-    """Replaces known secrets with a marker that names them. `caught` is told the first time that each is found."""
+    """Replaces secrets with a marker that names them. `caught` is told the first time that each is found."""
 
     instances: ClassVar["WeakSet[Redactor]"] = WeakSet()
     """All that are in use, so that the debug log can redact whatever any run knows."""
 
-    def __init__(self, caught: Callable[[str], None] = lambda name: None, *, values_only: bool = False) -> None:
-        """With `values_only`, a setting's whole line is no secret; only its value may be."""
+    def __init__(
+        self, caught: Callable[[str], None] = lambda name: None, *, values_only: bool = False, by_shape: bool = True
+    ) -> None:
+        """With `values_only`, a setting's whole line is no secret; only its value may be.
+
+        With `by_shape`, tokens and private keys are replaced even if they were never learned.
+        """
+        self._by_shape = by_shape
         self.instances.add(self)
         self._values_only = values_only
         self._labels: dict[str, list[str]] = {}
@@ -73,7 +87,7 @@ class Redactor:
 
     def __call__(self, text: str, *, report: bool = True) -> str:
         text = self._replace(text, report)
-        if self._labels and not text.replace("\n", "").replace("\t", "").isprintable():
+        if not text.replace("\n", "").replace("\t", "").isprintable():
             # Colour codes in the middle of a secret would hide it here, and be dropped on the way to a terminal.
             plain = printable(text)
             clean = self._replace(plain, report)
@@ -83,8 +97,18 @@ class Redactor:
 
     def markers_in(self, text: str) -> list[str]:
         """Those that stand for a known secret."""
-        markers = {f"{MARK}{labels[0]}]" for labels in self._labels.values()} if MARK in text else ()
+        if MARK not in text:
+            return []
+        markers = {f"{MARK}{labels[0]}]" for labels in self._labels.values()}
+        markers.update(re.findall(rf"{re.escape(MARK)}(?:{'|'.join(tokens.KINDS)})(?: [0-9a-f]{{4}})?\]", text))
         return sorted(marker for marker in markers if marker in text)
+
+    def hits(self, text: str) -> list[Hit]:
+        """Every secret in `text`, in order. They may overlap."""
+        found = [Hit(at, value, self._labels[value][0], True) for at, value in self._find(text)]
+        if self._by_shape:
+            found += [Hit(*token, learned=False) for token in tokens.find(text)]
+        return sorted(found, key=lambda hit: (hit.offset, -len(hit.value)))
 
     def sources_in(self, text: str) -> list[str]:
         """The label of every source whose secret is in `text`."""
@@ -110,17 +134,23 @@ class Redactor:
         return len(value) >= _LONG or value in self._within_words or not in_word
 
     def _replace(self, text: str, report: bool) -> str:
-        """Secrets that overlap become one marker."""
+        """Secrets that overlap become one marker, which names where one of them was learned if it can."""
+        groups: list[tuple[int, int, Hit]] = []
+        for hit in self.hits(text):
+            start, end, named = hit.offset, hit.offset + len(hit.value), hit
+            if groups and start < groups[-1][1]:
+                start, reached, first = groups.pop()
+                end = max(end, reached)
+                named = hit if hit.learned and not first.learned else first
+            groups.append((start, end, named))
         kept: list[str] = []
         done = 0
-        for at, value in sorted(self._find(text), key=lambda found: (found[0], -len(found[1]))):
-            if at >= done:
-                label = self._labels[value][0]
-                kept += [text[done:at], f"{MARK}{label}]"]
-                if report and label not in self._reported:
-                    self._reported.add(label)
-                    self._caught(label)
-            done = max(done, at + len(value))
+        for start, end, named in groups:
+            kept += [text[done:start], named.marker]
+            done = end
+            if report and named.label not in self._reported:
+                self._reported.add(named.label)
+                self._caught(named.label)
         return "".join([*kept, text[done:]])
 
     @classmethod
@@ -160,9 +190,21 @@ class Redactor:
             if len(value) < _SHORTEST and not value.isalpha():
                 self._store(label, f":{value}@", within_words=True)
 
-    def learn_file(self, path: str, label: str) -> None:
-        if len(self._labels) <= _MOST_VALUES:
-            self._learn_text(_head(path), label)
+    def learn_file(self, path: str, label: str, *, values_only: bool = False) -> None:
+        if len(self._labels) > _MOST_VALUES:
+            return
+        text = _head(path)
+        for form in {text, _garbled(text)}:
+            self._learn_text(form, label, values_only or self._values_only)
+
+    def learn_credentials(self, values: Iterable[str], label: str, *, in_pieces: bool) -> None:
+        """Those that `contents.credentials` found in a file. A key's pieces also occur in certificates."""
+        for value in values if len(self._labels) <= _MOST_VALUES else ():
+            for form in {value, _garbled(value)}:
+                if in_pieces:
+                    self._learn_value(label, form)
+                else:
+                    self._add(label, form)
 
     def learn_file_strictly(self, path: str, label: str) -> str | None:
         """Also its whole text and all but its shortest lines, however ordinary. Returns why not, if it cannot."""
@@ -181,10 +223,10 @@ class Redactor:
         lines = (line for line in map(str.strip, text.splitlines()) if len(line) >= _SHORTEST_LINE)
         for piece in (text, text.replace("\r\n", "\n"), *lines):
             self._store(label, piece, within_words=True)
-        self._learn_text(text[:_MAX_FILE], label)
+        self._learn_text(text[: contents.MAX_FILE], label, self._values_only)
         return None
 
-    def _learn_text(self, text: str, label: str) -> None:
+    def _learn_text(self, text: str, label: str, values_only: bool) -> None:
         """A file's distinctive lines, and the values in them. A template holds placeholders, unless someone slipped."""
         lines = [line.strip() for line in text.splitlines()]
         template = label.endswith(_TEMPLATE)
@@ -194,10 +236,11 @@ class Redactor:
                 if re.search(_RANDOM, value) or (looks_secret(name) and not template):
                     self._learn_value(label, value)
             comment = line.startswith("#") and not re.search(_RANDOM, line)
-            if template or comment or not re.search(r"\w\w", line):
+            heading = line.startswith("[") and line.endswith("]") and line[1:-1].isalpha()
+            if template or comment or heading or not re.search(r"\w\w", line):
                 continue
             self._learn_passwords(label, line)
-            if setting and (self._values_only or _is_everyday(*setting)):
+            if setting and (values_only or _is_everyday(*setting)):
                 continue
             # A short line of a longer file, such as `return result`, is as likely to be found anywhere else.
             shortest = _PIECE if " " in line else _LONG
@@ -243,7 +286,7 @@ class Redactor:
             self._add(label, leak.value)
 
     def _add(self, label: str, value: str) -> None:
-        if len(value) >= _SHORTEST and value.lower() not in _COMMONPLACE:
+        if len(value) >= _SHORTEST and value.lower() not in contents.COMMONPLACE and not _is_frame(value):
             self._store(label, value)
 
     def _store(self, label: str, value: str, *, within_words: bool = False) -> None:
@@ -270,14 +313,20 @@ def _setting(line: str) -> tuple[str, str] | None:
 
 def _is_everyday(name: str, value: str) -> bool:
     """Such as NODE_ENV=test, which a project's scripts and docs spell out too."""
-    plain = len(value) < _SHORTEST or value.lower() in _COMMONPLACE
+    plain = len(value) < _SHORTEST or value.lower() in contents.COMMONPLACE
     is_variable = re.fullmatch(r"[A-Z][A-Z0-9_]*", name) and value.strip("=")  # base64 ends like a setting
     return bool(is_variable) and plain and not looks_secret(name)
 
 
+def _is_frame(line: str) -> bool:
+    """The first or last line of a key, which any code that reads keys spells out."""
+    return line.startswith(("-----BEGIN ", "-----END ")) and line.endswith("-----") and line.count("-----") == 2
+
+
+def _garbled(text: str) -> str:
+    """How Latin-1 or UTF-16 looks in a command's output, which is read as UTF-8."""
+    return text if text.isascii() else text.encode("latin-1", "replace").decode(errors="replace")
+
+
 def _head(path: str) -> str:
-    if not os.path.isfile(path) or not os.access(path, os.R_OK):
-        return ""
-    with open(path, encoding="utf-8-sig", errors="replace") as file:
-        text = file.read(_MAX_FILE)
-    return "" if "\0" in text else text
+    return contents.decode(contents.head(path) or b"")

@@ -8,7 +8,10 @@ _FOLD = 0 if sys.platform == "linux" else re.IGNORECASE
 _MAX_BRACES = 5
 
 HIDDEN = r"(?i:(?:^|/)\.env(?:\.[^/]*)?$|\.key$|^secrets/.)"
-"""`.env`, `.env.*`, `**/*.key` and `secrets/**`, spelled out so that most loops never import pathspec."""
+"""`.env`, `.env.*`, `**/*.key` and `secrets/**`, spelled out so that most loops never import pathspec.
+
+These are hidden by name, even before they exist. `secret_files` knows the other kinds.
+"""
 
 
 def regexes(lines: Iterable[str]) -> list[str]:
@@ -50,7 +53,8 @@ class Patterns:
 
     def may_match(self, text: str) -> bool:
         """False only if no path within `text` can match. One look at a folder's names saves a search in each."""
-        return not self._only_hidden or any(part in text.casefold() for part in (".env", ".key", "secrets/"))
+        text = text.casefold()
+        return not self._only_hidden or ".env" in text or ".key" in text or "secrets/" in text
 
     def covers(self, folder: str) -> bool:
         """Whether everything that could be in `folder` matches."""

@@ -137,7 +137,7 @@ class Programs:
 
     def _read_flagged(self, folder: Path, globs: tuple[str, ...]) -> Redactor:
         """The run's own redactor spares lines that an agent may need, but the contract wants every line gone."""
-        redactor = Redactor()
+        redactor = Redactor(by_shape=False)
         found = scan.matching(folder, _patterns(globs))
         for file in scan.files_in(found):
             name = file.relative_to(folder).as_posix()
