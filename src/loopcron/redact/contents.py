@@ -33,7 +33,7 @@ _NOT_A_VALUE = (
 """A reference, a path, a placeholder or a switch."""
 _ABOUT = r"(?i)public|(?:id|arn|ref|url|uri|version|sha\d*|hash|digest|checksum|commit|fingerprint|enabled|days)s?$"
 _PLAIN_KEY = r"(?i)(?<!api.)(?<!api)(?<!access.)(?<!master.)(?<!private.)(?<!secret.)keys?$"
-"""Such as `sort_key`, which counts only with a random value."""
+"""Such as `sort_key`, which counts only with a random value, or as a variable with a long one."""
 _RANDOM = r"(?=.*\d)(?=.*[a-z])(?=.*[A-Z])(?=.*[A-Za-z0-9]{16})[\w+/=.-]{20,}|[a-f0-9]{32,}"
 
 
@@ -93,5 +93,7 @@ def _is_credential(name: str, value: str) -> bool:
     if re.fullmatch(_RANDOM, value):
         return not value.startswith(("sha", "LS0tLS1CRUdJTiBDRVJU"))  # a hash, or a certificate in base64
     if re.search(_PLAIN_KEY, name):
-        return bool(re.search(r"(?i)(?=[a-z]*\d)(?=\d*[a-z])[a-z0-9]{8}", value)) and not re.search("[ /]", value)
+        is_variable = name.isupper() and len(value) >= 12
+        is_random = re.search(r"(?i)(?=[a-z]*\d)(?=\d*[a-z])[a-z0-9]{8}", value)
+        return bool(is_variable or is_random) and looks_secret(words) and not re.search("[ /]", value)
     return looks_secret(words)
