@@ -172,9 +172,9 @@ def test_progress_in_ignored_files_is_no_stall_but_caches_are_no_progress(world)
     [
         ("echo 'exit 0' > node_modules/runner/cli.js", "wrote node_modules/runner/cli.js (ignored)"),
         ("touch out/a out/b out/c out/d", "wrote out/ (ignored)"),
-        ("rm out/old", "wrote out/ (ignored)"),
-        ("rm -r out", "deleted out (ignored)"),
-        ("touch new.log", "wrote new.log (ignored)"),
+        ("rm out/old", "deleted out/old (ignored)"),
+        ("rm -r out", "deleted out/old (ignored)"),
+        ("touch new.log", "added new.log (ignored)"),
         ("cat out/old old.log; echo x > .env", "none"),
     ],
 )

@@ -98,7 +98,7 @@ def test_a_tracked_file_is_saved_even_if_an_ignore_rule_covers_it(world):
     world.chore("rm lib/vendored.js; echo new | tee seed.db lib/a.key; touch done")
     assert world.run().outcome == "met"
     reverted = [step["path"] for step in world.json("undo")["files"]]
-    assert reverted == ["done", "lib/vendored.js", "seed.db"]
+    assert reverted == ["done", "lib/a.key", "lib/vendored.js", "seed.db"]
     assert (world.read("lib/vendored.js"), world.read("seed.db")) == ("committed", "edited, and not committed")
 
 
@@ -107,8 +107,8 @@ def test_an_ignored_file_that_the_worker_moved_is_not_lost(world):
     world.write("data.db", "the only copy")
     world.chore("mv data.db done")
     world.run()
-    kept = world.cli("undo").stdout.split(" in ")[-1].strip()
-    assert world.read(f"{kept}/done") == "the only copy"
+    world.cli("undo")
+    assert world.read("data.db") == "the only copy"
 
 
 def test_undo_after_a_crash_leaves_what_the_user_did_since(world):

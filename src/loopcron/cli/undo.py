@@ -2,6 +2,7 @@
 
 import sys
 import time
+from collections import Counter
 from typing import TYPE_CHECKING
 
 import click
@@ -19,6 +20,12 @@ if TYPE_CHECKING:
 
 _PLANNED = {"added": "delete", "changed": "restore", "deleted": "bring back"}
 _DONE = {"added": "deleted", "changed": "restored", "deleted": "brought back"}
+_LEFT_ALONE = {
+    "edited since": "",
+    "not saved": "What was not saved is not restored. If it was installed or built, delete its folder and rebuild it.",
+    "in use": "What is in use is written by another program too, whose work would be lost. Undo keeps its saved copy.",
+}
+_MOST_LISTED = 20
 
 
 @click.command("undo", epilog="Example: loopcron undo --dry-run")
@@ -44,12 +51,12 @@ def undo_command(loop: str | None, run: str | None, dry_run: bool, yes: bool, as
             if as_json:
                 common.print_json({"run": None, "files": []})
             else:
-                common.say("There is nothing to undo. Ignored files are not saved.")
+                common.say("There is nothing to undo.")
             return 0
         run, changes, steps = chosen
         asking = not (yes or dry_run or as_json) and sys.stdin and sys.stdin.isatty()
         if (dry_run or asking) and not as_json:
-            _show(run, changes.workspace, steps, _PLANNED)
+            _show(run, changes, steps, _PLANNED)
         if asking and not common.confirm("Revert these?"):
             return 0
         if not dry_run:
@@ -62,9 +69,11 @@ def undo_command(loop: str | None, run: str | None, dry_run: bool, yes: bool, as
     if as_json:
         common.print_json({"run": run, "files": [step._asdict() for step in steps], **({"git": told} if told else {})})
     elif not dry_run:
-        _show(run, changes.workspace, steps, _DONE)
+        _show(run, changes, steps, _DONE)
         if store.removed(run).is_dir():
             common.say(f"What was deleted or replaced is kept for now in {store.removed(run)}")
+        if store.drafts(run).is_dir():
+            common.say(f"Contents that were overwritten during the run, perhaps yours, are in {store.drafts(run)}")
         for sentence in told:
             common.say(sentence)
         entry = entries.live(found.folder)
@@ -88,11 +97,25 @@ def _choose(store: "UndoStore", run: str | None) -> tuple[str, "Changes", list["
     return None
 
 
-def _show(run: str, workspace: str, steps: list["UndoStep"], verbs: dict[str, str]) -> None:
-    common.say(f"Run {run} changed {count(len(steps), 'file')} in {workspace}:")
+def _show(run: str, changes: "Changes", steps: list["UndoStep"], verbs: dict[str, str]) -> None:
+    from loopcron.workspace.undo_store import REBUILDABLE
+
+    common.say(f"Run {run} changed {count(len(steps), 'file')} in {changes.workspace}:")
+    built = Counter[str]()
     for step in steps:
-        if step.state in ("edited since", "not saved"):
+        if step.state in _LEFT_ALONE:
             common.say(f"  {'left alone':<13}{step.path} ({step.state})")
-        else:
-            verb = "as before" if step.state == "reverted" and verbs is _PLANNED else verbs[step.change]
-            common.say(f"  {verb:<13}{step.path}")
+            continue
+        if changes.files[step.path].after == REBUILDABLE:
+            top = step.path.partition("/")[0]
+            built[top] += 1
+            if built[top] > _MOST_LISTED:
+                continue
+        verb = "as before" if step.state == "reverted" and verbs is _PLANNED else verbs[step.change]
+        common.say(f"  {verb:<13}{step.path}")
+    for top, number in built.items():
+        if number > _MOST_LISTED:
+            common.say(f"  {verbs['added']:<13}{number - _MOST_LISTED} more in {top}")
+    for state, advice in _LEFT_ALONE.items():
+        if advice and any(step.state == state for step in steps):
+            common.say(advice)

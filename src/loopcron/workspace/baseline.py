@@ -26,6 +26,7 @@ class _WorkRecord(NamedTuple):
     files: dict[str, list[Change]]
     """Each file's changes, oldest first. Between two of them, the user edited it."""
     ignored: dict[str, Change]
+    """The last change to each ignored file. A small one is in `files` too."""
 
 
 class Baseline:
@@ -44,15 +45,19 @@ class Baseline:
         private(self._root)
         for name, change in changes.items():
             if change.ignored:
-                record.ignored[name] = change
+                record.ignored[name] = Change(*change)
+            if change.by_name_only:
+                record.files.pop(name, None)
                 continue
+            if not change.ignored:
+                record.ignored.pop(name, None)
             self._keep(change.before, Path(self._undo.blob(change.before)) if _is_kept(change.before) else None)
             self._keep(change.after, workspace / name if _is_kept(change.after) else None)
             chain = record.files.setdefault(name, [])
             if chain and chain[-1].after in change:
                 chain[-1] = Change(chain[-1].before, change.after)
             else:
-                chain.append(change)
+                chain.append(Change(*change))
         files.save(self._root / "work.json", record)
 
     def accept(self, workspace: Path, names: Collection[str]) -> None:
@@ -70,10 +75,10 @@ class Baseline:
         """
         record = self._load(workspace)
         found = (self._change(workspace, name, chain, with_later_edits) for name, chain in sorted(record.files.items()))
-        work = [change for change in found if change]
+        work = [change._replace(ignored=change.name in record.ignored) for change in found if change]
         for name, change in sorted(record.ignored.items()):
             present = lstat_within(workspace, name) is not None
-            if present == bool(change.after):
+            if change.by_name_only and present == bool(change.after):
                 work.append(FileChange(name, "wrote" if present else "deleted", None, None, ignored=True))
         return work
 
@@ -119,7 +124,7 @@ class Baseline:
         for run in self._undo.runs() if self._first_run else ():
             changes = self._undo.changes(run)
             if int(run) >= int(self._first_run or 0) and changes and changes.workspace == record.workspace:
-                self._add(record, changes.files)
+                self._add(record, self._undo.without_ignored(changes.files))
         return record
 
 

@@ -10,6 +10,7 @@ import re
 import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import loopcron
 from loopcron.loop import LoopConfig
@@ -21,6 +22,11 @@ from loopcron.util.paths import real, under
 from loopcron.workspace import scan, scripts
 from loopcron.workspace.patterns import HIDDEN, Patterns
 
+if TYPE_CHECKING:
+    from loopcron.workspace.autorun import AutorunRules
+
+_AUTORUN = "autorun.json"
+"""In the loop's folder: the rules by which a new file that runs by itself is found. It goes with the watch."""
 _HARMLESS_KEYS = (
     "repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|precomposeunicode|symlinks|objectformat|"
     "refstorage|url|fetch|tagopt|remote|merge|name|email"
@@ -60,11 +66,16 @@ def protected(workspace: Path, protect: Iterable[str]) -> list[Path]:
 
 
 def watch(
-    folder: StateDir, loop: LoopConfig, guarded: list[Path], frozen: list[Path] | None, places: list[Path]
+    folder: StateDir,
+    loop: LoopConfig,
+    guarded: list[Path],
+    frozen: list[Path] | None,
+    places: list[Path],
+    autorun: "AutorunRules",
 ) -> None:
     """`frozen` is what a sandbox keeps read-only; None if the worker has none."""
     sealed = [path for path in map(real, frozen or ()) if path.exists() and not loop.workspace.is_relative_to(path)]
-    watched = scan.files_in(guarded)
+    watched = [*scan.files_in(guarded), *autorun.watched(loop.workspace)]
     sites = []
     if frozen is None:
         sites = [name for name in sys.path if name.endswith("-packages")]
@@ -86,7 +97,17 @@ def watch(
         known=None if frozen is None else [*map(str, places)],
     )
     private(watches.path_of(folder).parent)
+    files.save(folder / _AUTORUN, autorun)
     files.save(watches.path_of(folder), record)
+
+
+def accept_edits(folder: StateDir, paths: Iterable[Path]) -> None:
+    """The user has changed these files while the worker was idle, so they are now as they should be."""
+    found = watches.load(watches.path_of(folder))
+    names = {*map(str, paths)} & _changed(folder, found).keys() if found else set()
+    if found and names:
+        states = {name: watches.content_state(name) for name in names}
+        files.save(watches.path_of(folder), found._replace(files=found.files | states))
 
 
 def _states(watched: list[Path], named: set[Path], is_sealed: Callable[[Path], bool]) -> dict[str, str]:
@@ -104,11 +125,12 @@ def _states(watched: list[Path], named: set[Path], is_sealed: Callable[[Path], b
 def changed_files(folder: StateDir) -> list[str]:
     """The guarded files that changed while this loop's worker ran, and have not been restored or approved."""
     found = watches.load(watches.path_of(folder))
-    return sorted(_changed(found)) if found else []
+    return sorted(_changed(folder, found)) if found else []
 
 
 def approve(folder: StateDir) -> None:
     watches.path_of(folder).unlink(missing_ok=True)
+    (folder / _AUTORUN).unlink(missing_ok=True)
 
 
 def review(folder: StateDir) -> None:
@@ -116,18 +138,19 @@ def review(folder: StateDir) -> None:
     found = watches.load(watches.path_of(folder))
     if found is None:
         return
-    if not (changed := _changed(found)):
+    if not (changed := _changed(folder, found)):
         approve(folder)
         return
     # From here on only these files matter: any other edit is the user's.
     files.save(watches.path_of(folder), found._replace(files=changed, protect=[], sites=[], known=None))
+    (folder / _AUTORUN).unlink(missing_ok=True)
     raise watches.waiting(found, changed)
 
 
 def require_approved(folder: StateDir) -> None:
     """Like `review`, but it writes nothing, since the worker may still be running."""
     found = watches.load(watches.path_of(folder))
-    if found and (changed := _changed(found)):
+    if found and (changed := _changed(folder, found)):
         raise watches.waiting(found, changed)
 
 
@@ -136,11 +159,12 @@ def review_others(folder: StateDir, loop: LoopConfig) -> None:
     watches.require_unchanged(folder.home, own_files(loop))
 
 
-def _changed(found: Watch) -> dict[str, str]:
+def _changed(folder: StateDir, found: Watch) -> dict[str, str]:
     """Each watched file that has changed, with the state that it should be in."""
     workspace = Path(found.workspace)
     sealed = under(map(Path, found.sealed))
-    now = [path for path in scan.files_in(protected(workspace, found.protect)) if not sealed(_real_location(path))]
+    now = [*scan.files_in(protected(workspace, found.protect)), *_autorun_files(folder, workspace)]
+    now = [path for path in now if not sealed(_real_location(path))]
     now += _start_up_hooks(found.sites)
     if found.known is not None:
         # No sandbox can forbid a name that does not exist yet, so a worker can create a .git or a hidden link.
@@ -148,6 +172,13 @@ def _changed(found: Watch) -> dict[str, str]:
         now += [path for place in places if str(place) not in found.known for path in _needing_review(place)]
     expected = dict.fromkeys(map(str, now), watches.ABSENT) | found.files
     return {name: state for name, state in expected.items() if not watches.is_unchanged(name, state)}
+
+
+def _autorun_files(folder: StateDir, workspace: Path) -> list[Path]:
+    from loopcron.workspace.autorun import AutorunRules
+
+    rules = files.load_hint(folder / _AUTORUN, AutorunRules)
+    return rules.watched(workspace) if rules else []
 
 
 def _real_location(path: Path) -> Path:
