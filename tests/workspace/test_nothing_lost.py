@@ -16,7 +16,7 @@ from loopcron.runtime.context import RunContext
 from loopcron.state import snapshot
 from loopcron.state.home import private
 from loopcron.util import tree
-from loopcron.workspace import drafts, guard, ignored, undo, undo_store
+from loopcron.workspace import drafts, guard, ignored, losses, undo, undo_store
 from loopcron.workspace.baseline import Baseline
 from loopcron.workspace.undo_store import UndoStore
 from support.cage import commit_all
@@ -151,9 +151,16 @@ def test_what_an_unconfined_worker_did_to_a_large_folder_is_named(world, monkeyp
     fill(world, "data/a", "data/b", "data/c", ignore="data")
     round = OpenRound(world)
     round.close("rm data/a; echo x > data/b; mkdir data/new; touch data/new/d")
-    assert round.protection.lost == ["data/a"]
+    assert losses.untold(world.folder) == ["data/a"]
     assert revert(world) == {"data/a": "not saved", "data/b": "not saved"}
     assert names(world.project / "data") == ["b", "c"]
+
+
+def test_deleting_its_own_files_or_writable_ones_is_no_loss(world):
+    fill(world, "logs/old.log", "other.log", ignore="*.log")
+    OpenRound(world).close("touch own.log")
+    OpenRound(world, top="writable = ['logs']").close("rm logs/old.log own.log other.log")
+    assert losses.untold(world.folder) == ["other.log"]
 
 
 def test_an_unchanged_ignored_file_is_not_read_again(world, monkeypatch):

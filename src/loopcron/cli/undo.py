@@ -39,7 +39,7 @@ def undo_command(loop: str | None, run: str | None, dry_run: bool, yes: bool, as
     from loopcron.engine.runner import open_state
     from loopcron.extensions import last_provider
     from loopcron.state import lock
-    from loopcron.workspace import undo
+    from loopcron.workspace import losses, undo
     from loopcron.workspace.undo_store import UndoStore
 
     found = common.known(loop)
@@ -61,6 +61,7 @@ def undo_command(loop: str | None, run: str | None, dry_run: bool, yes: bool, as
             return 0
         if not dry_run:
             steps = undo.apply(store, run, changes)
+            losses.forget(found.folder)
             reverted = count(sum(step.state == "reverted" for step in steps), "file")
             line = {"kind": "undo", "started": iso(time.time()), "reason": f"Reverted {reverted} of run {run}."}
             history.record(found.folder, line)

@@ -15,7 +15,7 @@ from loopcron.state.snapshot import Snapshot
 from loopcron.util import log
 from loopcron.util.paths import real, under
 from loopcron.util.text import some
-from loopcron.workspace import autorun, guard, scan, scripts
+from loopcron.workspace import autorun, guard, losses, scan, scripts
 from loopcron.workspace.baseline import Baseline
 from loopcron.workspace.drafts import Drafts
 from loopcron.workspace.undo_store import Change, UndoStore
@@ -37,8 +37,6 @@ class Protection:
         self._context: RoundContext | None = None
         self._drafts: Drafts | None = None
         self._told: list[Path] = []
-        self.lost: list[str] = []
-        """The ignored or hidden files that this run's rounds deleted, and that no tool can make again."""
 
     def before_round(self, context: RoundContext, worker: Role) -> RoundContext:
         """Returns the worker's context, which says what is read-only."""
@@ -98,7 +96,8 @@ class Protection:
         if acting and was_idle:
             self._save_edits()
         elif not acting and self._spent <= _FREE_SECONDS + _SHARE_OF_ROUND * (began - self._began):
-            if changes := self._undo.compare(last=False):
+            changes = self._undo.compare(last=False)
+            if changes or self._undo.lost:
                 self._record(changes)
                 self._undo.keep_progress()
             self._idle = True
@@ -119,16 +118,24 @@ class Protection:
         self._record(self._undo.compare(killed_at))
         if self._drafts:
             self._undo.keep_drafts(self._drafts)
-        lost = self._undo.lost
-        self.lost += lost
-        if lost and self._context:
-            advice = "`loopcron undo` brings back those that were saved."
-            self._context.emit(Notice(f"The round deleted files that git does not keep: {some(lost)}. {advice}"))
         return self._undo.round_changes()
+
+    def _tell_of_losses(self) -> None:
+        """What the loop names in `writable` is the worker's to delete."""
+        lost, self._undo.lost = self._undo.lost, []
+        if context := self._context:
+            workspace = context.loop.workspace
+            theirs = under(path for path in context.loop.writable if workspace in path.parents)
+            lost = [name for name in lost if not theirs(workspace / name)]
+        if lost and context:
+            context.emit(Notice(losses.describe(lost)))
+        if lost and not (context and context.run.person.confirm):  # whoever is at the terminal has just been told
+            losses.add(self._folder, lost)
 
     def _record(self, changes: dict[str, Change]) -> None:
         if workspace := self._undo.last_workspace():
             Baseline(self._folder, self._state).record(workspace, changes)
+        self._tell_of_losses()
 
 
 def others_files(folder: StateDir) -> list[Path]:

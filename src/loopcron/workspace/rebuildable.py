@@ -22,8 +22,9 @@ _MADE_BY = {
     "providers": ("../../.terraform.lock.hcl",),
 }
 _OUTPUT = re.compile(
-    r"(?:^|/)(?:build|_build|dist|out|target|bin|obj|_site|coverage|htmlcov|\.cache|\.hypothesis|[^/]+\.egg-info)(?:/|$)"
-    r"|\.(?:o|a|so|dylib|dll|exe|class|py[co]|tsbuildinfo|coverage|eslintcache)$"
+    r"(?:^|/)(?:build|_build|dist|out|target|bin|obj|_site|coverage|htmlcov|\.(?:jest-)?cache"
+    r"|\.hypothesis|[^/]+\.egg-info)(?:/|$)"
+    r"|\.(?:o|a|so|dylib|dll|exe|class|py[co]|tsbuildinfo|coverage|eslintcache|stylelintcache|testmondata)$"
 )
 _START_UP = re.compile(r"(?:\.pth|customize\.py|/pyvenv\.cfg|/(?:bin|Scripts)/[Aa]ctivate[^/]*)$")
 

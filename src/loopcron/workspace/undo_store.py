@@ -322,7 +322,8 @@ class UndoStore:
             changes |= self._unsaved_changes(before, progress, by_worker, made)
         secrets = self._changed_secrets(workspace)
         unsaved_top = top_finder((*progress.rebuildable, *progress.bulk))
-        if changes or secrets or (made and self.changes(before.run)):  # an empty folder may stand in a file's place
+        earlier = self.changes(before.run) if changes or made else None
+        if changes or secrets or (made and earlier):  # an empty folder may stand in a file's place
             theirs = {name: Change(old, LIVE) for name, (old, new) in changes.items() if new and name in live}
             self._record(before.run, Changes(before.workspace, changes | theirs | secrets, made), unsaved_top)
 
@@ -334,8 +335,8 @@ class UndoStore:
         built = top_finder(progress.rebuildable)
         gone = [name for name, change in changes.items() if not change.after and top_of(name) and not built(name)]
         gone = [name for name in gone if not rebuildable.looks_built(name) and in_use.family(name)[0] == name]
-        earlier = {name for name, change in progress.reported.items() if not change.before}
-        self.lost += [name for name in gone if name not in earlier]
+        own = {name for name, change in earlier.files.items() if not change.before} if earlier else set()
+        self.lost += [name for name in gone if name not in own]
         self.lost += [name for name, change in secrets.items() if not change.after]
         reported = self._reported(workspace, changes, top_of, live)
         _merge(progress.reported, {name: Change(*change) for name, change in reported.items()})
