@@ -102,7 +102,8 @@ def test_loopcron_s_git_runs_nothing_that_a_worker_wrote(world, repos):
         f"for name in {hooks}; do cp tool hooks/$name; done; echo 'README merge=mine diff=mine' > .gitattributes; "
         "echo 'sub/* filter=mine' >> .gitattributes; touch sub/file done; echo ours > README; "
         "env -i /usr/bin/git init -q module; "
-        "env -i /usr/bin/git -C module config core.fsmonitor $PWD/tool"
+        "env -i /usr/bin/git -C module config core.fsmonitor $PWD/tool",
+        top="may_change = ['hooks/**']",
     )
     tool = repos.worktree / "tool"
     settings = {"core.hooksPath": repos.worktree / "hooks", "core.fsmonitor": tool, "merge.mine.driver": tool}
