@@ -5,20 +5,31 @@ import re
 import shutil
 import sys
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from loopcron.errors import Blocked
 from loopcron.events import Checked
-from loopcron.gate.results import CheckResult
+from loopcron.gate.results import CheckResult, TestReport, combined
 from loopcron.loop import Check, Stage, described, shown
 from loopcron.runtime.commands import NOT_RUN, CommandRunner, Finished
 from loopcron.runtime.context import RoundContext
-from loopcron.sandbox.box import Watcher
 from loopcron.util.normalize_output import normalize_output
 from loopcron.util.pycode import Code
 from loopcron.util.text import clip, one_line, printable
 from loopcron.workspace import scripts
 
+if TYPE_CHECKING:
+    from loopcron.gate.counting.watcher import TestWatcher
+
 OUTPUT_SIZE = 6_000
+_NO_TESTS = frozenset(
+    (
+        *("test", "[", "[[", "true", "false", ":", "exit", "cd", "fi", "echo", "printf", "date", "sleep", "ls", "stat"),
+        *("cat", "head", "tail", "grep", "egrep", "rg", "diff", "cmp", "wc", "sort", "uniq", "cut", "tr", "sed", "awk"),
+        *("jq", "git", "gh", "curl", "ruff", "mypy", "black", "flake8", "eslint", "prettier", "tsc", "shellcheck"),
+    )
+)
+"""A check that has only these programs is not watched for tests, which saves time."""
 
 
 def run_checks(stage: Stage, context: RoundContext) -> list[CheckResult]:
@@ -36,8 +47,34 @@ def run_one(
     runner: CommandRunner, check: Check, stage: Stage, context: RoundContext, *, after_failure: bool = False
 ) -> CheckResult:
     """One check, with the report of the tests that it ran. No event is emitted."""
-    checked, _ = _run(runner, check, stage, context, "check", OUTPUT_SIZE, after_failure=after_failure)
-    return CheckResult(check, checked)
+    watcher = None
+    if _may_run_tests(check):
+        from loopcron.gate.counting.watcher import TestWatcher
+
+        watcher = TestWatcher(check, confined=runner.confines(check))
+    checked, code = _run(
+        runner, check, stage, context, "check", OUTPUT_SIZE, after_failure=after_failure, watcher=watcher
+    )
+    if watcher is None:
+        return CheckResult(check, checked, code=code)
+    reports = [_redacted(report, context) for report in watcher.reports(code)]
+    return CheckResult(check, checked, combined(reports), reports, code)
+
+
+def _may_run_tests(check: Check) -> bool:
+    if isinstance(check.run, Code):
+        return False
+    substitutes = re.search(r"\$\(|`", shown(check.run))
+    return bool(substitutes) or not _NO_TESTS.issuperset(scripts.programs(check.run))
+
+
+def _redacted(report: TestReport, context: RoundContext) -> TestReport:
+    """A parameter in a test's name may be a secret, and names are stored."""
+    names = "\n".join(report.outcomes)
+    if context.redact(names, report=False) == names:
+        return report
+    outcomes = {context.redact(name, report=False): outcome for name, outcome in report.outcomes.items()}
+    return report._replace(outcomes=outcomes)
 
 
 def run_commands(checks: Sequence[Check], stage: Stage, context: RoundContext, noun: str, size: int) -> list[Checked]:
@@ -59,14 +96,19 @@ def _run(
     size: int,
     *,
     after_failure: bool,
-    watcher: Watcher | None = None,
+    watcher: "TestWatcher | None" = None,
 ) -> tuple[Checked, int | None]:
     """With its exit status, if it has one."""
     if isinstance(check.run, Code):
         return _predicate(check.run, context), None
     check = check._replace(network=check.network or stage.worker.network)
     result = runner.run_check(noun, check, "read", check.timeout or context.loop.limits.timeout, watcher)
-    checked = evaluate(check, result, context.redact(described(check)), context.redact(result.out), size)
+    output = watcher.quiet_output() if watcher else None
+    if output is None:
+        output = result.out
+    else:
+        result = result._replace(out=result.out + output)  # `contains` may be in either
+    checked = evaluate(check, result, context.redact(described(check)), context.redact(output), size)
     require_ran(noun, check, result, checked, context, after_failure=after_failure)
     return checked, result.code
 

@@ -72,11 +72,14 @@ class CommandRunner(contextlib.ExitStack):
             *box.run(command, timeout, network=network, stdin=stdin, watcher=watcher), timeout, box.confined
         )
 
+    def confines(self, check: Check) -> bool:
+        return not self._as_user if check.sandbox is None else check.sandbox
+
     def run_check(
         self, noun: str, check: Check, permissions: Permissions, timeout: float, watcher: Watcher | None = None
     ) -> Finished:
         """It runs a model's code, so it has `permissions` unless it or the worker does without a sandbox."""
-        sandboxed = not self._as_user if check.sandbox is None else check.sandbox
+        sandboxed = self.confines(check)
         try:
             return self.run(
                 check.run, permissions if sandboxed else "bypass", timeout, network=check.network, watcher=watcher
