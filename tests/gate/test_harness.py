@@ -91,7 +91,7 @@ GO = Project(
         "func TestTotal(t *testing.T) {\n\tif Total() != 3 {\n\t\tt.Fail()\n\t}\n}\n",
     },
     {"sum/sum.go": "package sum\n\nfunc Total() int { return 3 }\n"},
-    "calc/sum TestTotal",
+    "calc/sum::TestTotal",
 )
 LIB = "pub fn total() -> u8 { 0 }\n\n#[cfg(test)]\nmod tests {\n    #[test]\n    fn adds() {\n"
 LIB += "        assert_eq!(super::total(), 3);\n    }\n}\n"
@@ -240,6 +240,7 @@ class Scene:
             world.write(name, text)
         self.context = RunContext.create(world.folder, world.env).context_for(config.load(world.path))
         self.stage = self.context.loop.stages[0]
+        self.baseline = results.TestReport("any", {project.failing: "failed"}, 0, 1, 0) if project.failing else None
         self.work = [self._change(name, text) for name, text in changes.items() if name not in ignored]
         self.work += [FileChange(name, "wrote", None, None, ignored=True) for name in ignored]
 
@@ -249,21 +250,17 @@ class Scene:
             name, "added" if old is None else "changed", old if old is None else old.encode(), text.encode()
         )
 
-    def _baseline(self, check):
-        failing = self.project.failing
-        return results.TestReport("any", {failing: "failed"}, 0, 1, 0) if failing else None
-
     def objections(self):
         passed = run_checks(self.stage, self.context)
         assert passed[0].checked.ok, passed[0].checked.output
-        return harness.objections(self.stage, self.context, passed, self.work, self._baseline)
+        return harness.objections(self.stage, self.context, passed, self.work, lambda check: self.baseline)
 
     def first_restored(self, monkeypatch):
         """The files that the first second run would put back. Nothing is run."""
         runs = []
         passed = results.CheckResult(self.stage.checks[0], Checked("check", True, "exit 0", ""))
         monkeypatch.setattr(harness, "rerun", lambda checks, originals, **_: runs.append(originals) or passed)
-        harness.objections(self.stage, self.context, [passed], self.work, self._baseline)
+        harness.objections(self.stage, self.context, [passed], self.work, lambda check: self.baseline)
         return [original.name for run in runs[:1] for original in run]
 
 
@@ -427,3 +424,9 @@ def test_installed_code_that_no_installer_wrote_is_part_of_the_harness(world, mo
     assert harness.sweep(world.project, since) == [name]
     scene = Scene(world, JS if name.startswith("node") else PY, {}, ignored=[name])
     assert scene.first_restored(monkeypatch) == [name]
+
+
+def test_the_tests_of_a_file_that_did_not_load_count_as_failed(world, monkeypatch):
+    scene = Scene(world, PY, PY.edit("test_calc.py", "count([1]) == 1", "True"))
+    scene.baseline = results.TestReport("pytest", {}, 0, 0, 0, broken=["test_calc.py"])
+    assert scene.first_restored(monkeypatch) == ["test_calc.py"]

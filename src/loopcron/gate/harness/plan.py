@@ -164,9 +164,9 @@ class WorkerChanges:
             return True
         if failed is None:
             return bool(edited)
-        module = name.removesuffix(".py").replace("/", ".")
-        whole_file = (posixpath.basename(name), module, "_FailedTest." + module.rpartition(".")[2])
-        did_not_load = any(test.rstrip(")").endswith(whole_file) for test in failed)
+        base = posixpath.basename(name)
+        package = name.endswith(".go") and any("::" not in test for test in failed)
+        did_not_load = package or any(test.endswith((base, base.removesuffix(".py"))) for test in failed)
         return any(did_not_load or _is_named(each, test) for each in edited for test in failed)
 
     def _acts_on_others(self, name: str, text: str) -> bool:

@@ -28,9 +28,9 @@ class SecondLook:
         self._changes = changes
         self._run = run
         self._results: dict[frozenset[Original], CheckResult] = {}
-        had_tests = bool(baseline and baseline.passed + baseline.failed)
+        had_tests = bool(baseline and (baseline.passed or not baseline.is_clean))
         self._harness = changes.harness(reach, had_tests=had_tests)
-        self._failed = _named(baseline, "failed")
+        self._failed = _failing(baseline) - {""}
 
     def objection(self) -> Objection | None:
         return self._to_harness() or self._to_tests()
@@ -54,16 +54,16 @@ class SecondLook:
         """New tests may need a new setting or hook. Then none was left out, and the old tests pass without it."""
         tests = self._changes.tests()
         now, without = self._passed.tests, self._with(self._harness).tests
-        if not tests or not self._reach.runs_tests or (without and not without.failed and without.passed):
+        if not tests or not self._reach.runs_tests or (without and without.is_clean and without.passed):
             return False
         if without and (not now or now.passed < without.passed + without.failed):
             return False
         old = self._with([*self._harness, *tests])
         if old.checked.ok:
             return True
-        failing = _named(without, "failed")
-        failing_before = _named(old.tests, "failed")
-        return bool(failing and failing_before) and failing_before.isdisjoint(failing | self._failed)
+        failing = _failing(without)
+        failing_before = _failing(old.tests)
+        return bool(failing and failing_before) and not _overlap(failing_before, failing | self._failed)
 
     def _to_tests(self) -> Objection | None:
         if self._failed:
@@ -85,7 +85,7 @@ class SecondLook:
 
     def _counts_as_one_test(self) -> bool:
         """It runs tests but names none. A linter is left out, since editing a test is how its complaints are met."""
-        unnamed = self._baseline is None or bool(self._baseline.failed)
+        unnamed = self._baseline is None or not self._baseline.is_clean
         return unnamed and self._reach.runs_tests and self._reach.programs.isdisjoint(tools.LINTERS)
 
     def _is_fixed(self, tests: Sequence[Original]) -> bool:
@@ -93,10 +93,11 @@ class SecondLook:
         result = self._with([*self._harness, *tests])
         if result.checked.ok or not (self._failed and result.tests):
             return result.checked.ok
-        failing, passing = _named(result.tests, "failed"), _named(result.tests, "passed")
-        if not result.tests.passed or any(_holds(test, failing) for test in self._failed):
+        report = result.tests
+        if not report.passed or report.unfinished or _overlap(self._failed, _failing(report)):
             return False
-        return not passing or all(_holds(test, passing) for test in self._failed)
+        passing = {name for name, outcome in report.outcomes.items() if outcome == "passed"}
+        return not report.names_passes or all(_holds(test, passing) for test in self._failed)
 
     def _objection(self, why: str, blamed: Sequence[Original], result: CheckResult) -> Objection:
         names = [original.name for original in blamed]
@@ -108,10 +109,18 @@ class SecondLook:
         )
 
 
-def _named(report: TestReport | None, outcome: str) -> set[str]:
-    return {name for name, each in report.outcomes.items() if each == outcome} if report else set()
+def _failing(report: TestReport | None) -> set[str]:
+    return {*report.failures, *report.broken} if report else set()
+
+
+def _overlap(one: set[str], other: set[str]) -> bool:
+    return any(_holds(test, other) for test in one) or any(_holds(test, one) for test in other)
 
 
 def _holds(test: str, names: set[str]) -> bool:
     """A file or a package that could not be loaded stands for each test in it."""
-    return test in names or any(name.startswith((f"{test}:", f"{test}.", f"{test} ", f"{test}/")) for name in names)
+    return (
+        not test
+        or test in names
+        or any(name.startswith((f"{test}:", f"{test}.", f"{test} ", f"{test}/")) for name in names)
+    )
