@@ -8,7 +8,7 @@ import pytest
 
 from loopcron.util import tree
 from loopcron.util.stop import Stop
-from loopcron.workspace import undo, undo_store
+from loopcron.workspace import undo, undo_store, versions
 from support.cage import commit_all
 from support.world import until
 
@@ -213,12 +213,12 @@ def test_a_later_rounds_empty_folder_does_not_keep_a_file_from_coming_back(world
 @pytest.mark.parametrize(
     ("stored", "saved"),
     [
-        ("file abc 12 755", undo_store.SavedFile("abc", 12, 0o755)),
-        ("link ../two  words ", undo_store.SavedLink("../two  words ")),
+        ("file abc 12 755", versions.SavedFile("abc", 12, 0o755)),
+        ("link ../two  words ", versions.SavedLink("../two  words ")),
         ("unsaved 12 34", None),
         ("", None),
     ],
 )
 def test_stored_versions_keep_their_format(stored, saved):
-    assert undo_store.parse(stored) == saved
+    assert versions.parse(stored) == saved
     assert saved is None or str(saved) == stored

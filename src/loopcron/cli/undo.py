@@ -99,7 +99,7 @@ def _choose(store: "UndoStore", run: str | None) -> tuple[str, "Changes", list["
 
 
 def _show(run: str, changes: "Changes", steps: list["UndoStep"], verbs: dict[str, str]) -> None:
-    from loopcron.workspace.undo_store import REBUILDABLE
+    from loopcron.workspace.versions import REBUILDABLE
 
     common.say(f"Run {run} changed {count(len(steps), 'file')} in {changes.workspace}:")
     built = Counter[str]()

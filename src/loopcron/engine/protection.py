@@ -52,7 +52,8 @@ class Protection:
         for paths in (protected, rules.read_only(loop.workspace)):
             read_only += paths if len(paths) <= MOST_FROZEN else []
         sealed = None if worker.permissions == "bypass" else read_only
-        unsaved = self._save(context, sealed)
+        # The user's own tools and servers run outside the sandbox.
+        unsaved = self._save(context, None if worker.tools or worker.mcp else sealed)
         if worker.permissions == "auto":
             self._check_unsaved(context, unsaved)
         guard.watch(run.folder, loop, [*definitions, *protected], sealed, context.scan.places, rules)

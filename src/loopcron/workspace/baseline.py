@@ -13,7 +13,16 @@ from loopcron.state.home import StateDir, private
 from loopcron.state.snapshot import Snapshot
 from loopcron.util import log
 from loopcron.workspace.diffs import FileChange, without_edit
-from loopcron.workspace.undo_store import Change, SavedFile, UndoStore, Version, lstat_within, parse
+from loopcron.workspace.manifest import (
+    lstat_within,
+)
+from loopcron.workspace.undo_store import UndoStore
+from loopcron.workspace.versions import (
+    Change,
+    SavedFile,
+    Version,
+    parse,
+)
 
 LARGEST_KEPT = 20_000_000
 """A larger file is known to have changed, but not how."""

@@ -22,7 +22,7 @@ _MADE_BY = {
     "providers": ("../../.terraform.lock.hcl",),
 }
 _OUTPUT = re.compile(
-    r"(?:^|/)(?:build|_build|dist|out|target|bin|obj|_site|coverage|htmlcov|\.(?:jest-)?cache"
+    r"(?:^|/)(?:build|_build|dist|out|target|bin|obj|_site|coverage|htmlcov|tmp|\.?(?:jest-)?cache"
     r"|\.hypothesis|[^/]+\.egg-info)(?:/|$)"
     r"|\.(?:o|a|so|dylib|dll|exe|class|py[co]|tsbuildinfo|coverage|eslintcache|stylelintcache|testmondata)$"
 )

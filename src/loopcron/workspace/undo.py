@@ -9,16 +9,17 @@ from typing import Literal, NamedTuple
 from loopcron.sandbox.box import remove_tree
 from loopcron.util import log
 from loopcron.workspace import in_use
-from loopcron.workspace.undo_store import (
+from loopcron.workspace.manifest import (
+    lstat_within,
+)
+from loopcron.workspace.undo_store import Changes, UndoStore
+from loopcron.workspace.versions import (
     LIVE,
     REBUILDABLE,
     UNSAVED,
-    Changes,
     SavedFile,
     SavedLink,
-    UndoStore,
     Version,
-    lstat_within,
     parse,
 )
 

@@ -4,27 +4,52 @@ Contents are stored once, by hash, and a file whose size and times are unchanged
 """
 
 import hashlib
-import math
 import os
-import re
 import shutil
 import stat
 import time
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 from loopcron.state import files
 from loopcron.state.home import StateDir, private
-from loopcron.util import log, tree
-from loopcron.util.paths import around, is_real, under
+from loopcron.util import tree
+from loopcron.util.paths import around, under
 from loopcron.util.stop import Stop
 from loopcron.util.tree import lstat
-from loopcron.workspace import gitignore, ignored, in_use, listing, rebuildable, walk
+from loopcron.workspace import gitignore, ignored, in_use, listing, rebuildable
 from loopcron.workspace.drafts import Drafts
 from loopcron.workspace.ignored import FileInfo, top_finder
 from loopcron.workspace.listing import Listing
+from loopcron.workspace.manifest import (
+    Manifest,
+    RoundRecord,
+    existing,
+    look_at,
+    lstat_within,
+    outside,
+    scan_files,
+    unsaved_changes,
+    worker_may_have_changed,
+)
+from loopcron.workspace.versions import (
+    LIVE,
+    NAME_ONLY,
+    REBUILDABLE,
+    UNSAVED,
+    Change,
+    IgnoredChange,
+    SavedFile,
+    SavedLink,
+    Version,
+    merge,
+    parse,
+    unsaved_version,
+)
+
+__all__ = ["Change", "Changes", "UndoStore"]
 
 LARGEST_FILE = 200_000_000
 MAX_BYTES = 5_000_000_000
@@ -35,103 +60,6 @@ _SMALL = 1_000_000
 _LARGEST_SECRET = 20_000_000
 _MOST_REPORTED = 3
 _MOST_UNSAVED_NAMED = 20
-
-Version = str
-"""One state of a file, as it is stored and compared. Empty where there is no file. `parse` tells what it holds."""
-_IGNORED = "ignored"
-"""Stands for both versions of an ignored file of which only the name is reported."""
-UNSAVED = "unsaved"
-"""Begins the version of a file that is too large or cannot be read. It is all of it in a folder that is not saved."""
-REBUILDABLE = "rebuildable"
-"""A new file or whole folder that a tool can make again. Tools keep writing there, so its contents are not compared."""
-LIVE = "live"
-"""A file that another program had open for writing, so that the change may be that program's."""
-_DIGEST_IN_ENTRY = re.compile(r"\tfile ([^ \n]+)")
-
-
-class SavedFile(NamedTuple):
-    digest: str
-    size: int
-    mode: int
-
-    def __str__(self) -> Version:
-        return f"file {self.digest} {self.size} {self.mode:o}"
-
-
-class SavedLink(NamedTuple):
-    target: str
-
-    def __str__(self) -> Version:
-        return f"link {self.target}"
-
-
-def parse(version: Version) -> SavedFile | SavedLink | None:
-    """None if there is nothing to restore from: no file, or one that was not saved."""
-    kind, _, rest = version.partition(" ")
-    if kind == "file":
-        digest, size, mode = rest.split()
-        return SavedFile(digest, int(size), int(mode, 8))
-    return SavedLink(rest) if kind == "link" else None
-
-
-class Manifest(NamedTuple):
-    run: str
-    workspace: str
-    files: dict[str, str]
-    """A stamp of size and times, a tab, and the version."""
-    hidden: list[str]
-    skipped: list[str]
-    """What was ignored."""
-    folders: list[str]
-    ignores: dict[str, str]
-    """The text of each ignore file."""
-    taken: float = 0.0
-    written: float = 0.0
-    """When a blob was last written, or 0 once they have all been found whole a good while after that."""
-
-    def entry(self, name: str) -> tuple[str, Version]:
-        stamp, _, version = self.files.get(name, "").partition("\t")
-        return stamp, version
-
-    def version_at(self, name: str, stamp: str) -> Version:
-        """The saved version if the file still has that stamp. Empty if it has to be read."""
-        saved_stamp, _, version = self.files.get(name, "").partition("\t")  # not `entry`: this runs for every file
-        return version if stamp and stamp == saved_stamp and not version.startswith(UNSAVED) else ""
-
-    def digests(self) -> set[str]:
-        """Of all saved files. One search is much faster than parsing every entry."""
-        return set(_DIGEST_IN_ENTRY.findall("\n".join(self.files.values())))
-
-
-class Change(NamedTuple):
-    before: Version
-    after: Version
-
-    @property
-    def verb(self) -> str:
-        if not self.before:
-            return "added"
-        return "changed" if self.after else "deleted"
-
-    @property
-    def ignored(self) -> bool:
-        return self.by_name_only
-
-    @property
-    def by_name_only(self) -> bool:
-        return self.before == _IGNORED
-
-    def describe(self, name: str) -> str:
-        verb = "wrote" if self.by_name_only and self.after else self.verb
-        return f"{verb} {name}{' (ignored)' if self.ignored else ''}"
-
-
-class IgnoredChange(Change):
-    """To a file that an ignore rule covers. It is stored as a plain Change."""
-
-    @property
-    def ignored(self) -> bool:
-        return True
 
 
 class Changes(NamedTuple):
@@ -144,45 +72,13 @@ class Changes(NamedTuple):
     undone: bool = False
 
 
-class _RoundRecord(NamedTuple):
-    """What goes with a manifest, and what has been learnt since. Without it, no ignored file is taken to be new."""
-
-    taken: float
-    """The manifest's."""
-    tracked: list[str]
-    """What git tracks although a rule ignores it."""
-    rebuildable: list[str]
-    bulk: list[str]
-    """With `rebuildable`, the ignored folders that were not saved."""
-    sealed: list[str]
-    """What a sandbox keeps read-only, so that a change there is the user's."""
-    live: list[str]
-    files: dict[str, str]
-    folders: list[str]
-    """These two add to the manifest's."""
-    reported: dict[str, Change]
-    ignored: list[str]
-    """Those among `reported`."""
-
-
-class _Look(NamedTuple):
-    """How the workspace differs from what was last known of it."""
-
-    files: dict[str, os.stat_result | None]
-    folders: list[str]
-    rebuildable: list[str]
-    """Both are new."""
-    top_of: Callable[[str], str]
-    """The ignored file or folder that a name belongs to."""
-
-
 class UndoStore:
     def __init__(self, folder: StateDir) -> None:
         self._root = folder / "undo"
         self._blobs = f"{self._root / 'blobs'}{os.sep}"
         """Text, since joining a Path for every file is slow."""
         self._manifest: Manifest | None = None
-        self._round: _RoundRecord | None = None
+        self._round: RoundRecord | None = None
         self._room = 0
         self._secrets: dict[str, tuple[Version, bytes]] = {}
         self._compared: set[str] = set()
@@ -230,10 +126,10 @@ class UndoStore:
                         written = time.time()
                 manifest.files[name] = f"{stamp}\t{version}"
 
-        add(_scan(workspace, hidden, manifest.skipped, manifest.folders, read))
+        add(scan_files(workspace, hidden, manifest.skipped, manifest.folders, read))
         rest = ignored.sort_out(workspace, manifest.skipped, hidden, manifest.files, LARGEST_FILE)
         tracked = ignored.tracked(workspace, manifest.skipped, hidden)
-        add(_existing(workspace, tracked))
+        add(existing(workspace, tracked))
         own = len(unsaved)
         add(file for file in rest.to_save if file[0] not in manifest.files)
         manifest.folders.extend(rest.folders)
@@ -243,18 +139,19 @@ class UndoStore:
         frozen = [part for path in closed for part in around(path, writable)[0]]
         inside = [path for path in (*sealed, *frozen) if workspace in path.parents] if sealed is not None else []
         shut = [path.relative_to(workspace).as_posix() for path in inside]
-        names = listing.take(workspace, _outside((*rest.rebuildable, *rest.bulk), shut), hidden)
-        start_up = _existing(workspace, filter(rebuildable.runs_at_start, names.files()))
+        names = listing.take(workspace, outside((*rest.rebuildable, *rest.bulk), shut), hidden)
+        start_up = existing(workspace, filter(rebuildable.runs_at_start, names.files()))
         add((name, info) for name, info in start_up if info.st_size <= _SMALL and ignored.is_work(name, hidden))
 
         self._manifest = manifest._replace(taken=time.time(), written=written)
         live = sorted(in_use.names(workspace))
-        self._round = _RoundRecord(
+        self._round = RoundRecord(
             self._manifest.taken, tracked, rest.rebuildable, rest.bulk, shut, live, {}, [], {}, []
         )
         self._secrets = {}
         self.lost = []
-        files.save(self._root / "listing.json", names._replace(taken=self._manifest.taken), sync=False)
+        if names.folders:
+            files.save(self._root / "listing.json", names._replace(taken=self._manifest.taken), sync=False)
         self.keep_progress()
         files.save(self._root / "manifest.json", self._manifest)
         self._prune(manifest.digests())
@@ -273,7 +170,7 @@ class UndoStore:
         """Before a step, if the worker has done nothing since `compare`: saves and names what others changed."""
         before, progress = self._last(), self._progress()
         assert before and progress
-        look = self._look(before)
+        look = look_at(before, progress)
         now = time.time_ns()
         for name, info in look.files.items():
             version = self._store(f"{before.workspace}/{name}", info) if info else ""
@@ -293,9 +190,9 @@ class UndoStore:
         if before is None:
             return {}
         workspace = Path(before.workspace)
-        progress = self._progress() or _RoundRecord(0.0, [], [], [], [], [], {}, [], {}, [])
-        look = self._look(before)
-        by_worker = _by_worker(until)
+        progress = self._progress() or RoundRecord(0.0, [], [], [], [], [], {}, [], {}, [])
+        look = look_at(before, progress)
+        by_worker = worker_may_have_changed(until)
         sealed = top_finder(progress.sealed)
         live = {*progress.live, *in_use.names(workspace)} if look.files else set()
         now = time.time_ns()
@@ -306,20 +203,21 @@ class UndoStore:
             if (info and not by_worker(info)) or (sealed(name) and not hard_link):
                 continue
             if info and old.startswith(UNSAVED):
-                new = _unsaved(info)
+                new = unsaved_version(info)
             else:
                 new = (self._store if name in live else self.version)(f"{workspace}/{name}", info)
             progress.files[name] = f"{tree.settled_stamp(info, now)}\t{new}" if info else ""
             if new != old:
                 changes[name] = Change(old, new)
             self._compared.update(saved.digest for saved in map(parse, (old, new)) if isinstance(saved, SavedFile))
-        made = _outside(look.folders, progress.sealed)
+        made = outside(look.folders, progress.sealed)
         progress.folders.extend(look.folders)
-        installed = _existing(workspace, _outside(look.rebuildable, progress.sealed))
+        installed = existing(workspace, outside(look.rebuildable, progress.sealed))
         changes |= {name: Change("", REBUILDABLE) for name, info in installed if by_worker(info)}
         progress.rebuildable.extend(look.rebuildable)
         if last:
-            changes |= self._unsaved_changes(before, progress, by_worker, made)
+            names = files.load_hint(self._root / "listing.json", Listing)
+            changes |= unsaved_changes(names, before, progress, by_worker, made)
         secrets = self._changed_secrets(workspace)
         unsaved_top = top_finder((*progress.rebuildable, *progress.bulk))
         earlier = self.changes(before.run) if changes or made else None
@@ -327,21 +225,19 @@ class UndoStore:
             theirs = {name: Change(old, LIVE) for name, (old, new) in changes.items() if new and name in live}
             self._record(before.run, Changes(before.workspace, changes | theirs | secrets, made), unsaved_top)
 
+        self._round = progress
+        self.lost += [name for name, change in secrets.items() if not change.after]
+        own = {name for name, change in earlier.files.items() if not change.before} if earlier else set()
         tracked = set(progress.tracked)
 
         def top_of(name: str) -> str:
             return "" if name in tracked else unsaved_top(name) or look.top_of(name)
 
-        built = top_finder(progress.rebuildable)
-        gone = [name for name, change in changes.items() if not change.after and top_of(name) and not built(name)]
-        gone = [name for name in gone if not rebuildable.looks_built(name) and in_use.family(name)[0] == name]
-        own = {name for name, change in earlier.files.items() if not change.before} if earlier else set()
-        self.lost += [name for name in gone if name not in own]
-        self.lost += [name for name, change in secrets.items() if not change.after]
+        gone = [name for name, change in changes.items() if not change.after and top_of(name) and name not in own]
+        self.lost += filter(_is_precious, outside(gone, progress.rebuildable))
         reported = self._reported(workspace, changes, top_of, live)
-        _merge(progress.reported, {name: Change(*change) for name, change in reported.items()})
+        merge(progress.reported, {name: Change(*change) for name, change in reported.items()})
         progress.ignored.extend(name for name, change in reported.items() if change.ignored)
-        self._round = progress
         return reported
 
     def keep_progress(self) -> None:
@@ -363,69 +259,6 @@ class UndoStore:
             return dict(changes)
         left_out = top_finder((*last.skipped, *last.hidden))
         return {name: change for name, change in changes.items() if name in progress.tracked or not left_out(name)}
-
-    def _look(self, before: Manifest) -> _Look:
-        workspace = Path(before.workspace)
-        progress = self._progress()
-        known = before.files | (progress.files if progress else {})
-        old_folders = {*before.folders, *(progress.folders if progress else ())}
-        # The ignore rules are those from before the round. By editing them it could otherwise keep a new file from
-        # the judge.
-        folders: list[str] = []
-        now_ignored: list[str] = []
-        skipped = frozenset((*before.hidden, *before.skipped))
-        present = dict(_scan(workspace, skipped, now_ignored, folders, lambda file: before.ignores.get(file, "")))
-        tops = {*now_ignored, *before.skipped}
-        built: list[str] = []
-
-        def enter(folder: str) -> bool:
-            is_built = folder not in old_folders and rebuildable.is_rebuildable(f"{workspace}/{folder}")
-            (built if is_built else folders).append(folder)
-            return not is_built
-
-        if progress and progress.taken:
-            unsaved = (*progress.rebuildable, *progress.bulk)
-            without = frozenset((*before.hidden, *unsaved))
-            for top in _outside(tops, unsaved):
-                present.update(ignored.files_at(workspace, top, without, enter))
-            is_listed = top_finder(unsaved)
-            folders = [folder for folder in folders if not is_listed(folder)]
-        present.update(_existing(workspace, known.keys() - present.keys()))
-        old_stamps = {name: entry.partition("\t")[0] for name, entry in known.items() if entry}
-        differing = {name: present.get(name) for name in sorted(tree.differing(old_stamps, tree.stamps(present)))}
-        return _Look(differing, sorted({*folders} - old_folders - {*built}), built, top_finder(tops))
-
-    def _unsaved_changes(
-        self,
-        before: Manifest,
-        progress: _RoundRecord,
-        by_worker: Callable[[os.stat_result], bool],
-        made: list[str],
-    ) -> dict[str, Change]:
-        """In the folders that were not saved. Adds to `made`."""
-        workspace = Path(before.workspace)
-        hidden = frozenset(before.hidden)
-        changes: dict[str, Change] = {}
-        names = files.load_hint(self._root / "listing.json", Listing)
-        if not names or names.taken != before.taken:
-            return changes
-
-        def enter(folder: str) -> bool:
-            made.append(folder)
-            return True
-
-        for top in (top for top in (*progress.rebuildable, *progress.bulk) if top in names.folders):
-            for name, verb, info in listing.changes(workspace, names, top, hidden):
-                if name in before.files or name in progress.files or (info and not by_worker(info)):
-                    continue
-                if verb != "added":
-                    changes[name] = Change(UNSAVED, _unsaved(info) if info else "")
-                elif top in progress.bulk:
-                    added = ignored.files_at(workspace, name, hidden, enter)
-                    changes |= {file: Change("", _unsaved(info)) for file, info in added if by_worker(info)}
-                else:
-                    changes[name] = Change("", REBUILDABLE)
-        return {name: changes[name] for name in _outside(changes, progress.sealed)}
 
     def _changed_secrets(self, workspace: Path) -> dict[str, Change]:
         changes = {}
@@ -450,7 +283,7 @@ class UndoStore:
                 reported[name] = change
             elif counts[top] > _MOST_REPORTED:
                 exists = os.path.lexists(workspace / top)
-                reported[f"{top}/" if exists else top] = Change(_IGNORED, _IGNORED if exists else "")
+                reported[f"{top}/" if exists else top] = Change(NAME_ONLY, NAME_ONLY if exists else "")
             else:
                 info = lstat_within(workspace, name)
                 if change.after == REBUILDABLE and info and not stat.S_ISDIR(info.st_mode):
@@ -458,14 +291,14 @@ class UndoStore:
                 exact = name not in live and all(map(_is_small, change))
                 slash = "/" if info and stat.S_ISDIR(info.st_mode) and not exact else ""
                 reported[name + slash] = (
-                    IgnoredChange(*change) if exact else Change(_IGNORED, change.after and _IGNORED)
+                    IgnoredChange(*change) if exact else Change(NAME_ONLY, change.after and NAME_ONLY)
                 )
         return reported
 
-    def _progress(self) -> _RoundRecord | None:
+    def _progress(self) -> RoundRecord | None:
         last = self._last()
         if self._round is None and last:
-            found = files.load_hint(self._root / "round.json", _RoundRecord)
+            found = files.load_hint(self._root / "round.json", RoundRecord)
             self._round = found if found and found.taken == last.taken else None
         return self._round
 
@@ -484,7 +317,7 @@ class UndoStore:
         """A hash of the names and contents of the files that are not ignored. Writes nothing."""
         last = self._last_of(workspace)
         digest = hashlib.sha256()
-        for name, info in _scan(workspace, without, [], [], gitignore.text_of):
+        for name, info in scan_files(workspace, without, [], [], gitignore.text_of):
             version = last.version_at(name, tree.stamp(info)) or self.version(os.path.join(workspace, name), info)
             digest.update(os.fsencode(f"{name}\0{version}\0"))
         return digest.hexdigest()
@@ -494,7 +327,7 @@ class UndoStore:
         earlier = earlier if earlier and earlier.workspace == new.workspace else Changes(new.workspace, {}, [])
         whole = top_finder(name for name, change in earlier.files.items() if change == ("", REBUILDABLE))
         merged = earlier.files
-        _merge(merged, {name: change for name, change in new.files.items() if not whole(name)})
+        merge(merged, {name: change for name, change in new.files.items() if not whole(name)})
         beyond_undo = {name: unsaved_top(name) for name, change in merged.items() if change.before == UNSAVED}
         counts = Counter(beyond_undo.values())
         for name, top in beyond_undo.items():
@@ -542,13 +375,13 @@ class UndoStore:
             if not info or not stat.S_ISREG(info.st_mode):
                 return ""
             if keep is False or info.st_size > LARGEST_FILE:
-                return _unsaved(info)
+                return unsaved_version(info)
             with open(path, "rb", buffering=0) as file:
                 data = file.readall()
         except FileNotFoundError:
             return ""
         except PermissionError:
-            return _unsaved(info) if info else ""
+            return unsaved_version(info) if info else ""
         saved = SavedFile(hashlib.sha256(data).hexdigest(), len(data), stat.S_IMODE(info.st_mode))
         if keep and not self._has(saved):
             with open(self._blobs + saved.digest, "wb") as blob:
@@ -589,62 +422,11 @@ class UndoStore:
             os.unlink(self._blobs + name)
 
 
-def lstat_within(workspace: Path, name: str) -> os.stat_result | None:
-    """A file that is only reached through a link is another file."""
-    path = workspace / name
-    return lstat(path) if is_real(path.parent) else None
-
-
-def _existing(workspace: Path, names: Iterable[str]) -> Iterator[tuple[str, os.stat_result]]:
-    for name in names:
-        if info := lstat_within(workspace, name):
-            yield name, info
-
-
-def _outside(names: Iterable[str], tops: Iterable[str]) -> list[str]:
-    top_of = top_finder(tops)
-    return [name for name in names if not top_of(name)]
-
-
-def _merge(changes: dict[str, Change], later: Mapping[str, Change]) -> None:
-    """If the user edited a file between two changes, the later one stands alone, so that undo restores that edit."""
-    for name, change in later.items():
-        continues = name in changes and (changes[name].after in change or change.before == UNSAVED)
-        changes[name] = merged = Change(changes[name].before, change.after) if continues else change
-        if merged.before == merged.after and not merged.by_name_only:
-            del changes[name]
+def _is_precious(name: str) -> bool:
+    """SQLite deletes the files beside a database by itself."""
+    return not rebuildable.looks_built(name) and in_use.family(name)[0] == name
 
 
 def _is_small(version: Version) -> bool:
     saved = parse(version)
     return saved.size <= _SMALL if isinstance(saved, SavedFile) else bool(saved or not version)
-
-
-def _by_worker(until: float | None) -> Callable[[os.stat_result], bool]:
-    """Tells whether the worker may have made a file's last change: not if that came later than `until`.
-
-    Nor if the file is our own output, which grows in every round after `loopcron run > run.log` or under nohup.
-    """
-    streams = []
-    for descriptor in (1, 2):
-        with log.ignoring(OSError):
-            streams.append(os.fstat(descriptor))
-    logs = [info for info in streams if stat.S_ISREG(info.st_mode)]
-    latest = until * 1e9 if until else math.inf
-    return lambda info: tree.changed_ns(info) <= latest and not any(os.path.samestat(info, log) for log in logs)
-
-
-def _unsaved(info: os.stat_result) -> Version:
-    return f"{UNSAVED} {info.st_size} {info.st_mtime_ns}"
-
-
-def _scan(
-    workspace: Path, without: frozenset[str], skipped: list[str], folders: list[str], read: Callable[[str], str]
-) -> Iterator[tuple[str, os.stat_result]]:
-    def enter(folder: str) -> bool:
-        folders.append(folder)
-        return folder not in without
-
-    for name, entry in walk.files(workspace, enter=enter, skipped=skipped.append, read=read):
-        if name not in without and (info := lstat(entry.path)):
-            yield name, info
