@@ -174,6 +174,16 @@ def test_a_command_finds_no_secret_and_still_loads_a_fixture(world, kind):
     assert Cage(world, kind, root=True).check(search, "grep -q PRIVATE tests/server.key").outcome == "met"
 
 
+@pytest.mark.parametrize("kind", KINDS)
+def test_only_setup_reads_a_registry_s_login_and_its_output_is_redacted(world, kind):
+    cage = Cage(world, kind, root=True)
+    write(world, {name: SECRET[name] for name in (".npmrc", ".envrc")})
+    setup = "setup = ['grep otter .npmrc && ! grep otter .envrc']"
+    assert cage.check("! grep otter .npmrc", top=setup).outcome == "met"
+    assert "_authToken=[secret:" in cage.check("true", top="setup = ['cat .npmrc; false']").reason
+    assert world.read(".npmrc").strip() == SECRET[".npmrc"]
+
+
 def test_no_file_tool_or_context_source_sends_one_to_the_model(world, api, sandbox):
     write(world, SECRET)
     world.loop("goal = 'g'\ncontext = ['config/*', 'deploy/**']")

@@ -120,6 +120,8 @@ class RoundContext(NamedTuple):
     work_likely: bool = False
     """A worker will probably start, so whatever would stop it should be found before a judge is paid."""
     require_ready: Callable[["RoundContext"], None] = lambda context: None
+    for_setup: bool = False
+    """Commands may read the files in which package managers keep their logins."""
 
     @property
     def scan(self) -> WorkspaceScan:
@@ -178,7 +180,7 @@ class RoundContext(NamedTuple):
             readable=[*loop.readable, *self._needed()],
             writable=loop.writable,
             frozen=[Path(os.path.realpath(path)) for path in (*self.frozen, *git_folders)] if policy.keep else (),
-            hidden=self.scan.hidden,
+            hidden=self.scan.hidden_from_setup if self.for_setup else self.scan.hidden,
             git=git_folders,
         )
         return run.sandboxes.open(policy, run.stop, probe=probe)

@@ -16,7 +16,7 @@ def run_setup(commands: Sequence[Check], context: RoundContext) -> None:
     as_user = all(stage.worker.as_user for stage in context.loop.stages)
     for command in commands:
         online = command._replace(network=True)
-        with CommandRunner(context, as_user=as_user) as runner:
+        with CommandRunner(context._replace(for_setup=True), as_user=as_user) as runner:
             result = runner.run_check("setup command", online, "auto", command.timeout or TIMEOUT)
         context = context.rescanned()
         who = f"The setup command `{shown(command.run)}`"
