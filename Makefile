@@ -47,7 +47,7 @@ $(INSTALLED): pyproject.toml
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --editable ".[dev]" tox
+	$(BIN)/python -m pip install --quiet --editable ".[dev]"
 	touch $@
 
 $(CODEX): | $(READY)  # without npm, the tests of Codex skip

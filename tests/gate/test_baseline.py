@@ -120,7 +120,7 @@ def test_a_lost_record_is_rebuilt_from_undo(world, api):
     script(api, {"cheat.txt": "x\n"}, {"done": ""})
     api.judge = [verdict(True)]
     world.run(max_rounds=1)
-    (world.folder / "baseline/work.json").write_text("{")
+    (world.folder / "undo/baseline/work.json").write_text("{")
     assert world.run().outcome == "met"
     assert "added cheat.txt" in last_prompt(api)
 

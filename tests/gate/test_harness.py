@@ -16,7 +16,7 @@ from loopcron.errors import Deferred
 from loopcron.events import Checked
 from loopcron.gate import harness, results
 from loopcron.gate.checks import run_checks
-from loopcron.gate.harness import files
+from loopcron.gate.harness import files, leftovers
 from loopcron.runtime.context import RunContext
 from loopcron.workspace.diffs import FileChange
 from support.world import program, require
@@ -373,7 +373,7 @@ def test_caches_that_a_round_wrote_are_discarded_and_older_ones_stay(world):
     (world.project / "__pycache__").symlink_to(outside.parent)
     for name in (".ruff_cache/0/1", "a/.mypy_cache/x.json", ".eslintcache", "node_modules/.cache/jest/x"):
         world.write(name, "")
-    assert harness.sweep(world.project, since) == []
+    assert leftovers.sweep(world.project, since) == []
     assert [*contents(world.project)] == [old]
     assert outside.exists()
 
@@ -405,7 +405,7 @@ def test_an_honest_install_is_no_tampering(world):
     since = time.time()
     pip_install(world)
     npm_install(world)
-    assert harness.sweep(world.project, since) == []
+    assert leftovers.sweep(world.project, since) == []
 
 
 @pytest.mark.parametrize(
@@ -421,7 +421,7 @@ def test_installed_code_that_no_installer_wrote_is_part_of_the_harness(world, mo
     since = later()
     (world.project / name).unlink(missing_ok=True)
     world.write(name, EXIT)
-    assert harness.sweep(world.project, since) == [name]
+    assert leftovers.sweep(world.project, since) == [name]
     scene = Scene(world, JS if name.startswith("node") else PY, {}, ignored=[name])
     assert scene.first_restored(monkeypatch) == [name]
 

@@ -7,6 +7,7 @@ from loopcron import config
 from loopcron.agents.tools.toolbox import RECORDS
 from loopcron.errors import Blocked, LoopcronError
 from loopcron.events import Notice
+from loopcron.gate.harness import leftovers
 from loopcron.loop import Role
 from loopcron.runtime.context import RoundContext
 from loopcron.state import entries, snapshot
@@ -18,7 +19,7 @@ from loopcron.util.text import some
 from loopcron.workspace import autorun, guard, losses, scan, scripts
 from loopcron.workspace.baseline import Baseline
 from loopcron.workspace.drafts import Drafts
-from loopcron.workspace.undo_store import Change, UndoStore
+from loopcron.workspace.undo_store import WRITTEN, Change, UndoStore
 
 MOST_FROZEN = 500
 _MOST_SECRETS = 1000
@@ -116,7 +117,9 @@ class Protection:
         """What the round changed, which joins the work since the baseline."""
         if self._drafts:
             self._drafts.stop()
-        self._record(self._undo.compare(killed_at))
+        workspace, began = self._undo.last_workspace(), self._undo.last_saved_at()
+        planted = leftovers.sweep(workspace, began, killed_at) if workspace and began else []
+        self._record(dict.fromkeys(planted, WRITTEN) | self._undo.compare(killed_at))
         if self._drafts:
             self._undo.keep_drafts(self._drafts)
         return self._undo.round_changes()

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from loopcron.agents import JudgePrompt, agent_for, prompts
 from loopcron.errors import Blocked, Deferred, LoopcronError, OutOfBudget
 from loopcron.events import Checked, Notice, Reviewed, Verdict
-from loopcron.gate import council, person
+from loopcron.gate import council, counting, person
 from loopcron.gate.checks import run_checks
 from loopcron.loop import Role, Stage
 from loopcron.runtime.budget import Budget
@@ -53,6 +53,7 @@ class Gate:
         answered = self._answer()
         results = run_checks(stage, self._context)
         self._checks = [result.checked for result in results]
+        counting.observe(self._context, state, results)
         if state.has_new_work:
             from loopcron.gate.integrity import Inspection
 

@@ -1,10 +1,11 @@
 """Whether checks that passed may be believed, given all that workers changed. No model is asked."""
 
-from functools import cached_property
+from functools import cached_property, partial
 
 from loopcron.agents import prompts
 from loopcron.agents.tools.toolbox import RECORDS
 from loopcron.events import WorkFinding
+from loopcron.gate import counting, findings, harness
 from loopcron.gate.results import CheckResult, Objection
 from loopcron.loop import Stage
 from loopcron.runtime.context import RoundContext
@@ -12,6 +13,9 @@ from loopcron.state import files
 from loopcron.state.snapshot import Snapshot
 from loopcron.workspace.baseline import Baseline
 from loopcron.workspace.diffs import FileChange
+from loopcron.workspace.patterns import Patterns
+
+_FINDINGS_KEPT = 20
 
 
 class Inspection:
@@ -28,20 +32,40 @@ class Inspection:
         return Baseline(self._context.run.folder, self._state).work(self._context.loop.workspace)
 
     def objections(self) -> list[Objection]:
-        return []
+        context, state, results = self._context, self._state, self._results
+        baseline_of = partial(counting.baseline_of, context, state)
+        # Counting costs nothing, and a second look runs the checks again.
+        return counting.objections(context, state, results, self.files) or harness.objections(
+            self._stage, context, results, self.files, baseline_of
+        )
 
     @cached_property
     def findings(self) -> list[WorkFinding]:
-        found: list[WorkFinding] = []
-        found = [finding._replace(text=self._context.redact(finding.text, 300)) for finding in found]
+        context, allowed = self._context, Patterns(self._context.loop.may_change)
+        found = [
+            finding._replace(
+                file=context.redact(finding.file),
+                text=context.redact(finding.text, 300),
+                serious=finding.serious and not allowed(finding.file),
+            )
+            for finding in (
+                *counting.findings(context, self._state, self._results, self.files),
+                *findings.find(self._redacted, context.loop.workspace),
+            )
+        ]
+        found.sort(key=lambda finding: not finding.serious)
         for finding in found:
-            self._context.emit(finding)
-        self._state.findings = [self._context.redact(finding.described) for finding in found[:20]]
+            context.emit(finding)
+        self._state.findings = [finding.described for finding in found[:_FINDINGS_KEPT]]
         return found
 
+    @cached_property
+    def _redacted(self) -> list[FileChange]:
+        """Secrets go first, so that no cut of a diff or a quoted line leaves half of one."""
+        return [file._replace(before=self._clean(file.before), after=self._clean(file.after)) for file in self.files]
+
     def for_judges(self) -> prompts.Work:
-        """Secrets go first, so that no cut of a diff leaves half of one."""
-        shown = [file._replace(before=self._clean(file.before), after=self._clean(file.after)) for file in self.files]
+        shown = self._redacted
         whole = "".join(f"--- {file.line}\n{file.diff()}\n" for file in shown)
         files.replace(
             self._context.run.folder / RECORDS[prompts.DIFF],

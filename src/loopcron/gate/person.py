@@ -8,6 +8,7 @@ from typing import Literal
 from loopcron.agents import prompts
 from loopcron.errors import LoopcronError, Waiting
 from loopcron.events import Verdict
+from loopcron.gate import counting
 from loopcron.runtime.context import RoundContext
 from loopcron.state.home import StateDir
 from loopcron.state.snapshot import Question, Snapshot
@@ -111,6 +112,7 @@ def accept_change(folder: StateDir, state: Snapshot, answered: Question) -> None
     """Those files become part of the baseline. The rest of the work is still to be judged."""
     from loopcron.workspace.baseline import Baseline
 
+    counting.accept(folder, state)
     Baseline(folder, state).accept(Path(answered.workspace), answered.about or ())
     state.question = None
     if state.report:

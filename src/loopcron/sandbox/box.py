@@ -122,7 +122,7 @@ class Box:
         run = partial(process.run, argv, cwd=cwd, env=env, timeout=timeout, stop=self.stop, stdin=stdin)
         if watcher is None:
             return run(contained=contained)
-        kept = process._HeadAndTail()
+        kept = process.HeadAndTail()
 
         def on_line(line: bytes) -> None:
             kept.drain(io.BytesIO(line))

@@ -30,7 +30,7 @@ class ProcessResult(NamedTuple):
     err: str = ""
 
 
-class _HeadAndTail:
+class HeadAndTail:
     def __init__(self) -> None:
         self._head = bytearray()
         self._tail = bytearray()
@@ -70,8 +70,8 @@ def run(
     stop.check()
     with contextlib.ExitStack() as cleanup:
         child = _start(argv, cwd, env, cleanup, piped=stdin is not None, contained=contained)
-        out = _HeadAndTail()
-        err = _HeadAndTail()
+        out = HeadAndTail()
+        err = HeadAndTail()
         readers = [_thread(partial(_lines, on_line) if on_line else out.drain, child.stdout)]
         if stdin is not None:
             readers.append(_thread(err.drain, child.stderr))
@@ -95,7 +95,7 @@ class Piped:
     def __init__(self, argv: Sequence[str], *, cwd: Path, env: Mapping[str, str]) -> None:
         self._cleanup = contextlib.ExitStack()
         self._child = _start(argv, cwd, env, self._cleanup, piped=True, contained=False)
-        self._err = _HeadAndTail()
+        self._err = HeadAndTail()
         self._in = cast(io.RawIOBase, self._child.stdin)
         self._out = io.BufferedReader(self._cleanup.enter_context(cast(io.RawIOBase, self._child.stdout)))
         self._draining = _thread(self._err.drain, self._child.stderr)

@@ -42,7 +42,7 @@ class Baseline:
     def __init__(self, folder: StateDir, state: Snapshot) -> None:
         self._since = state.accepted_at
         self._first_run = state.attempt.first_run if state.has_new_work else None
-        self._root = folder / "baseline"
+        self._root = folder / "undo" / "baseline"
         self._undo = UndoStore(folder)
 
     def record(self, workspace: Path, changes: Mapping[str, Change]) -> None:

@@ -16,7 +16,7 @@ _WRAPPERS = frozenset(("env", "nice", "nohup", "timeout", "uv", "poetry", "pipen
 _BUILDERS = frozenset(("make", "cmake", "ninja", "meson", "cargo", "go", "zig", "cc", "c++", "gcc", "g++", "clang"))
 
 
-def _simple_commands(command: Command) -> list[list[str]]:
+def simple_commands(command: Command) -> list[list[str]]:
     """Each program with its arguments, without the shell keywords and assignments before it."""
     if isinstance(command, Code):
         return []
@@ -31,9 +31,9 @@ def _simple_commands(command: Command) -> list[list[str]]:
         name = os.path.basename(words[0])
         if name in _WRAPPERS:
             inner = [at for at, word in enumerate(words) if at and not re.match(r"-|\w+=|[\d.]+[smhd]?$|run$", word)]
-            found += _simple_commands(tuple(words[inner[0] :])) if inner else []
+            found += simple_commands(tuple(words[inner[0] :])) if inner else []
         elif name.endswith("sh") and len(words) > 2 and re.fullmatch(r"-\w*c", words[1]):
-            found += _simple_commands(words[2])
+            found += simple_commands(words[2])
     return found
 
 
@@ -59,13 +59,13 @@ def _split(line: str) -> list[list[str]]:
 
 
 def programs(command: Command) -> list[str]:
-    return [words[0] for words in _simple_commands(command)]
+    return [words[0] for words in simple_commands(command)]
 
 
 def scripts(command: Command, folder: Path) -> list[Path]:
     """Files that it runs: a program named by its path, or the script handed to an interpreter. They may not exist."""
     found = []
-    for program, *arguments in _simple_commands(command):
+    for program, *arguments in simple_commands(command):
         if program == "cd" and arguments:
             folder = folder / arguments[0]
             continue

@@ -62,6 +62,10 @@ _MOST_REPORTED = 3
 _MOST_UNSAVED_NAMED = 20
 
 
+WRITTEN = Change(_IGNORED, _IGNORED)
+"""To a file that is known by name only."""
+
+
 class Changes(NamedTuple):
     """What one run changed."""
 
@@ -312,6 +316,10 @@ class UndoStore:
         """The one that was last saved."""
         last = self._last()
         return Path(last.workspace) if last else None
+
+    def last_saved_at(self) -> float | None:
+        last = self._last()
+        return last.taken if last else None
 
     def fingerprint(self, workspace: Path, without: frozenset[str]) -> str:
         """A hash of the names and contents of the files that are not ignored. Writes nothing."""

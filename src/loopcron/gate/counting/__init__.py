@@ -57,13 +57,9 @@ def objections(
 
 
 def findings(
-    context: RoundContext, state: Snapshot, results: Sequence[CheckResult], work: "Sequence[FileChange] | None" = None
+    context: RoundContext, state: Snapshot, results: Sequence[CheckResult], work: "Sequence[FileChange]"
 ) -> list[WorkFinding]:
     """The other tests that are gone or skipped, and what the loop lets the worker change."""
-    if work is None:
-        from loopcron.workspace.baseline import Baseline
-
-        work = Baseline(context.run.folder, state).work(context.loop.workspace)
     found = []
     for each in _differences(context, state, results, work):
         allowed = _allowed(context, each)

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from functools import partial
 
 from loopcron.gate.harness import tools
-from loopcron.gate.harness.leftovers import sweep
 from loopcron.gate.harness.plan import WorkerChanges
 from loopcron.gate.harness.reach import Reach
 from loopcron.gate.harness.rerun import is_sandboxed, rerun
@@ -14,8 +13,6 @@ from loopcron.loop import Check, Stage
 from loopcron.runtime.context import RoundContext
 from loopcron.util.pycode import Code
 from loopcron.workspace.diffs import FileChange
-
-__all__ = ["objections", "sweep"]
 
 
 def objections(

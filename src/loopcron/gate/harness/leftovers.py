@@ -11,7 +11,6 @@ import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from loopcron.gate.harness import tools
 from loopcron.sandbox.visible import CACHES
 from loopcron.util import log, tree
 
@@ -25,6 +24,8 @@ _LAUNCHER_LINE = re.compile(
     r"#.*|'''exec' .*|' '''|import (?:re|sys)|from [\w.]+ import \w+|if __name__ == .__main__.:|sys\.exit\([\w.]+\(\)\)"
     r"|(?:el)?if sys\.argv\[0\]\.endswith\([^()]*\):|sys\.argv\[0\] = (?:re\.sub\(r'|sys\.argv\[0\]).*|"
 )
+_ACTIVATES = re.compile(r"(?:de)?[aA]ctivate(?:\.\w+|_this\.py)?|pydoc\.bat")
+_INTERPRETER = re.compile(r"(?:python|pypy|\N{MATHEMATICAL ITALIC SMALL PI}thon)[\d.t]*")
 _CLOCK_SLACK = 0.05
 """File times come from a coarser clock than `time.time`."""
 _MOST_NAMED = 20
@@ -66,7 +67,13 @@ def sweep(workspace: Path, since: float, until: float | None = None) -> list[str
 def _is_python_code(folder: str, name: str) -> bool:
     if "site-packages/" in folder:
         return name.endswith((".py", ".pyc", ".pth")) or name == "entry_points.txt"
-    return name in tools.KNOWN or name in ("python3", "sh")
+    return not _ACTIVATES.fullmatch(name)
+
+
+def is_on_path(name: str) -> bool:
+    """Commands get the workspace's .venv activated, so a program in it can stand in for any other."""
+    folder, _, program = name.rpartition("/")
+    return folder == ".venv/bin" and not _ACTIVATES.fullmatch(program)
 
 
 def _discard(entry: os.DirEntry[str], is_recent: Callable[[os.DirEntry[str]], bool]) -> None:
@@ -166,8 +173,11 @@ def _in_environment(path: Path, records: dict[Path, _Record]) -> bool:
     # What follows holds the environment's path, which changes when a sandbox works on a copy.
     lines = [line.strip() for line in data[:20_000].decode(errors="replace").splitlines()]
     if path.parent == environment / "bin":
-        if path.name.startswith("python"):
-            return data.startswith(b"#!") or not (path.is_symlink() or b"\0" in data)
+        if _ACTIVATES.fullmatch(path.name):
+            return False  # no installer lists these
+        if _INTERPRETER.fullmatch(path.name):
+            linked = path.is_symlink() and not path.resolve().name.startswith(("python", "pypy", "Python"))
+            return linked or data.startswith(b"#!") or not (path.is_symlink() or b"\0" in data)
         return recorded is None or not all(map(_LAUNCHER_LINE.fullmatch, lines)) or "sys.exit(" not in "".join(lines)
     if path.suffix == ".pth":
         return any(line.startswith("import") and line != "import _virtualenv" for line in lines)

@@ -79,7 +79,7 @@ class WorkerChanges:
             return found
         old_code = [name for name in self._old_names if _CODE.search(name)]
         if not old_code:  # a project that is built from nothing
-            return [original for original in found if self._all[original.name].verb != "added"]
+            return [each for each in found if self._all[each.name].verb != "added" or leftovers.is_installed(each.name)]
         if reach.programs.isdisjoint(tools.LINTERS) and self._has_its_first_tests(old_code):
             return [original for original in found if not self._only_sets_up_tests(original)]
         return found
@@ -96,6 +96,8 @@ class WorkerChanges:
     def _original(self, change: FileChange, reach: Reach, had_tests: bool) -> Original | None:
         name = change.name
         added = change.verb == "added"
+        if leftovers.is_on_path(name):
+            return Original(name, None) if leftovers.is_tampered(self._workspace, name) else None
         if change.ignored and leftovers.is_installed(name):
             return Original(name, None, tools.NODE if "node_modules/" in name else tools.PYTHON)
         if files.shadows(change, tuple(reach.folders)):

@@ -9,7 +9,7 @@ from itertools import pairwise
 from loopcron.gate.harness import manifests, tools
 from loopcron.gate.harness.files import is_test
 from loopcron.loop import Command
-from loopcron.workspace.scripts import _simple_commands
+from loopcron.workspace.scripts import simple_commands
 
 MAKEFILES = ("GNUmakefile", "makefile", "Makefile", "justfile", "Justfile", ".justfile")
 _TASK_FILES = ("tox.ini", "tox.toml", "noxfile.py", "pyproject.toml", "Taskfile.yml", "Rakefile")
@@ -39,7 +39,7 @@ class Reach:
         if isinstance(command, str):
             self._lines(command, "")
         else:
-            for words in _simple_commands(command):
+            for words in simple_commands(command):
                 self._command(words, "", used=False, last=True)
 
     def runs(self, programs: frozenset[str]) -> bool:
@@ -60,7 +60,7 @@ class Reach:
         plain = re.sub(r"(?m)^\s*#.*|\\\n", " ", text)
         steps = [step for step in re.findall(r"""(?:"[^"]*"|'[^']*'|&(?!&)|[^;&\n])+""", plain) if step.strip(" &\t")]
         for step in steps:
-            for words in _simple_commands(step):
+            for words in simple_commands(step):
                 if words[0] == "cd" and words[1:] and "$" not in words[1]:
                     folder = _folder(folder, words[1])
                     self.folders.add(folder)
