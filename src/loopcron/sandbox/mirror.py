@@ -6,6 +6,7 @@ index holds how the original and the copy were listed when they were last alike.
 
 import contextlib
 import marshal
+import operator
 import os
 import re
 import shutil
@@ -14,6 +15,7 @@ import sys
 import time
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from loopcron.errors import Blocked
 from loopcron.sandbox import space
@@ -29,6 +31,7 @@ assert sys.platform != "win32"
 
 _UNSETTLED_NS = 20_000_000
 """File times move in ticks, so a file changed this recently can change again and keep its stamp."""
+_COARSE_NS = 10_000_000
 _HOLDS_PATHS = re.compile(r"/site-packages/(?:[^/]+\.pth|__editable__[^/]*|[^/]+/direct_url\.json)$")
 _JOURNALS = ("-wal", "-journal")
 _TRIES = 5
@@ -38,6 +41,19 @@ _STAND_IN = "stand-in"
 
 Listing = dict[str, tuple[int, ...] | str]
 """Each name's stamp, or one of the words above. The folder itself is "."."""
+_stamp = operator.attrgetter("st_ctime_ns", "st_mtime_ns", "st_mode", "st_size", "st_ino")
+
+
+class _Folder(NamedTuple):
+    """A folder and its copy, when they were last alike."""
+
+    real: bytes
+    copies: bytes
+    """The two listings, which are unpacked only if something has changed."""
+    folders: list[str]
+    files: list[str]
+    digests: tuple[int, int] | None
+    """Of the stamps of `files` on each side. None where they do not tell enough."""
 
 
 def place(store: Path, source: Path, git: Sequence[Path]) -> Path:
@@ -95,33 +111,45 @@ class Mirror:
 
     def _refresh(self, copier: Copier) -> None:
         known = self._load()
-        index = {}
+        index: dict[str, _Folder] = {}
         mended: dict[str, Listing] = {}
         source = f"{self._source}/"
         copy = f"{self.path}/"
         pending = [""]
         while pending:
             folder = pending.pop()
-            real = self._originals(source + folder, folder)
-            copies = _own_listing(copy + folder)
-            index[folder] = _packed(real), _packed(copies)
-            if index[folder] != known.get(folder):
-                mended[folder] = real = self._mend(folder, real, copies, known.get(folder), copier)
-            pending += [f"{folder}{name}/" for name, stamp in real.items() if stamp == _FOLDER]
+            old = known.get(folder)
+            if old and self._is_unchanged(folder, old):
+                index[folder] = old
+                inner = old.folders
+            else:
+                mended[folder] = self._mend(folder, old, copier)
+                inner = [name for name, stamp in mended[folder].items() if stamp == _FOLDER]
+            pending += [f"{folder}{name}/" for name in inner]
         # Only now, since a new link changes the stamp of a file's other names, and a folder may be read-only.
         for folder, real in reversed(mended.items()):
+            dated = False
             with contextlib.suppress(FileNotFoundError, PermissionError):
                 info = os.stat(source + folder)
                 describe(copy + folder, info, without=0 if real else stat.S_IRWXU)
-            index[folder] = _packed(real), _packed(_listing(copy + folder))
+                # On a local disk with fine times, a folder whose stamp is the same has the same names.
+                dated = bool(os.major(info.st_dev) and info.st_ctime_ns % _COARSE_NS) and folder not in self._special
+            index[folder] = _record(real, _listing(copy + folder), dated=dated)
         if mended:
             with log.ignoring(OSError):  # an old index only means copying more
-                files.replace(self._file, marshal.dumps(index), sync=False)
+                files.replace(self._file, marshal.dumps({name: (*each,) for name, each in index.items()}), sync=False)
 
-    def _load(self) -> dict[str, tuple[bytes, bytes]]:
-        with contextlib.suppress(OSError, EOFError, ValueError, TypeError):
-            return dict(marshal.loads(self._file.read_bytes()))
+    def _load(self) -> dict[str, _Folder]:
+        with contextlib.suppress(OSError, EOFError, ValueError, TypeError, AttributeError):
+            return {name: _Folder(*each) for name, each in marshal.loads(self._file.read_bytes()).items()}
         return {}
+
+    def _is_unchanged(self, folder: str, old: _Folder) -> bool:
+        original = f"{self._source}/{folder}"
+        copy = f"{self.path}/{folder}"
+        if old.digests and folder not in self._special:
+            return old.digests == (_digest(original, old.files), _digest(copy, old.files))
+        return _packed(self._originals(original, folder)) == old.real and _packed(_listing(copy)) == old.copies
 
     def _originals(self, path: str, folder: str) -> Listing:
         real = _listing(path)
@@ -129,13 +157,14 @@ class Mirror:
             real |= {name: word for name, word in special.items() if name in real}
         return real
 
-    def _mend(
-        self, folder: str, real: Listing, copies: Listing, known: tuple[bytes, bytes] | None, copier: Copier
-    ) -> Listing:
+    def _mend(self, folder: str, old: _Folder | None, copier: Copier) -> Listing:
         """Make one folder's entries alike. Returns the listing to remember."""
         copy = f"{self.path}/{folder}"
-        was_real, was_copied = map(_unpacked, known or (b"", b""))
-        os.chmod(copy, stat.S_IRWXU)
+        os.chmod(copy, stat.S_IRWXU)  # a command may have closed it
+        real = self._originals(f"{self._source}/{folder}", folder)
+        copies = _listing(copy)
+        was_real = _unpacked(old.real) if old else {}
+        was_copied = _unpacked(old.copies) if old else {}
         for _ in range(_TRIES):
             settled = time.time_ns() - _UNSETTLED_NS
             untouched = {name for name, stamp in copies.items() & was_copied.items() if stamp != _FOLDER}
@@ -240,14 +269,13 @@ class Mirror:
 
 
 def _listing(folder: str) -> Listing:
-    """Empty if the folder cannot be read. This runs for every file at every use, so it is kept lean."""
+    """Empty if the folder cannot be read."""
     try:
         handle = os.open(folder.rstrip("/"), os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
     except OSError:
         return {}
     try:
-        info = os.fstat(handle)
-        found: Listing = {".": (info.st_ctime_ns, info.st_mtime_ns, info.st_mode)}
+        found: Listing = {".": _stamp(os.fstat(handle))}
         with os.scandir(handle) as entries:
             for entry in entries:
                 if entry.is_dir(follow_symlinks=False):
@@ -257,19 +285,31 @@ def _listing(folder: str) -> Listing:
                     info = entry.stat(follow_symlinks=False)
                 except (FileNotFoundError, PermissionError):
                     continue
-                found[entry.name] = info.st_ctime_ns, info.st_mtime_ns, info.st_mode, info.st_size, info.st_ino
+                found[entry.name] = _stamp(info)
         return found
     finally:
         os.close(handle)
 
 
-def _own_listing(folder: str) -> Listing:
-    """A command may have closed the folder, and what it left there must still be found."""
-    found = _listing(folder)
-    if not found or not int(found["."][2]) & stat.S_IXUSR:
-        os.chmod(folder, stat.S_IRWXU)
-        return _listing(folder)
-    return found
+def _record(real: Listing, copies: Listing, *, dated: bool) -> _Folder:
+    folders = [name for name, stamp in real.items() if stamp == _FOLDER]
+    names = [name for name, stamp in real.items() if stamp != _FOLDER]
+    digests = None
+    if dated and real and real.keys() == copies.keys():
+        digests = hash(tuple(real[name] for name in names)), hash(tuple(copies[name] for name in names))
+    return _Folder(_packed(real), _packed(copies), folders, names, digests)
+
+
+def _digest(folder: str, names: list[str]) -> int | None:
+    """This runs for every file at every use, and is a third faster than listing the folder."""
+    try:
+        handle = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+        try:
+            return hash(tuple([_stamp(os.lstat(name, dir_fd=handle)) for name in names]))
+        finally:
+            os.close(handle)
+    except OSError:
+        return None
 
 
 def _packed(listing: Listing) -> bytes:
