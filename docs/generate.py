@@ -32,6 +32,11 @@ TYPES = {
     **dict.fromkeys(("texts", "paths", "variables", "addresses"), Forms("list of texts", "Sequence[str]", TEXTS)),
     "word": Forms("", "str", TEXT),
     "flag": Forms("true or false", "bool", {"type": "boolean"}),
+    "network": Forms(
+        "true, false or list of hosts",
+        "bool | Sequence[str]",
+        {"anyOf": [{"type": "boolean"}, TEXTS | {"minItems": 1}]},
+    ),
     "false": Forms("false", "Literal[False]", {"const": False}),
     "whole": Forms("whole number", "int", {"type": "integer", "minimum": 1}),
     "natural": Forms("whole number", "int", {"type": "integer", "minimum": 0}),

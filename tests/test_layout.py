@@ -9,8 +9,9 @@ from collections import Counter
 from support import ROOT
 
 LAYERS = """
-outcomes errors util loop entry events backend state sandbox redact diagnostics workspace config runtime agents gate
-extensions alerts engine compat scheduler wake report doctor library authoring __init__ testing cli __main__ backends
+outcomes errors util loop entry events backend state sandbox network redact diagnostics workspace config runtime agents
+gate extensions alerts engine compat scheduler wake report doctor library authoring __init__ testing cli __main__
+backends
 """.split()  # noqa: SIM905
 """The packages and the loose modules. Each may import only those before it, so no two import each other."""
 

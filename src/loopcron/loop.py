@@ -12,8 +12,11 @@ from loopcron.util.pycode import Code
 Permissions = Literal["read", "auto", "bypass"]
 Command = str | tuple[str, ...]
 """A shell line or an argument list."""
-NetworkPolicy = bool
-"""What a command may reach: everything or nothing. Only a sandbox looks inside this value."""
+NetworkPolicy = bool | tuple[str, ...]
+"""What a command may reach: everything, nothing, or a list of hosts, which is never empty.
+
+Only a box from `RoundContext.box` may be given a list. Any other would take it for everything.
+"""
 
 WORKER_MODEL = "claude-sonnet-5-6"
 JUDGE_MODEL = "claude-haiku-5-5"
@@ -32,6 +35,13 @@ def shown(command: Command) -> str:
     if isinstance(command, Code):
         return command.name
     return command if isinstance(command, str) else shlex.join(command)
+
+
+def either(first: NetworkPolicy, second: NetworkPolicy) -> NetworkPolicy:
+    """All that one or the other allows."""
+    if isinstance(first, tuple) and isinstance(second, tuple):
+        return tuple(dict.fromkeys((*first, *second)))
+    return True if first is True or second is True else first or second
 
 
 class Price(NamedTuple):
@@ -86,7 +96,7 @@ class Role(NamedTuple):
     @property
     def acts_on_world(self) -> bool:
         """`web` does not count: reading again what anyone may read does no harm."""
-        return self.network or self.mcp or (self.permissions == "bypass" and not self.as_user)
+        return bool(self.network) or self.mcp or (self.permissions == "bypass" and not self.as_user)
 
 
 class Check(NamedTuple):
@@ -127,6 +137,11 @@ class Stage(NamedTuple):
 
     def sandboxed(self, check: Check) -> bool:
         return not self.worker.as_user if check.sandbox is None else check.sandbox
+
+    def network_of(self, check: Check) -> NetworkPolicy:
+        """A check also has the worker's. Outside a sandbox it has every host anyway, so no list is passed on."""
+        inherited = self.worker.network if self.sandboxed(check) else bool(self.worker.network)
+        return either(check.network, inherited)
 
 
 class Limits(NamedTuple):
@@ -260,13 +275,23 @@ class LoopConfig(NamedTuple):
         return tuple(role for stage in self.stages for role in stage.roles)
 
     @property
+    def all_setup(self) -> tuple[Check, ...]:
+        return (*self.setup, *(self.git.setup if self.git else ()))
+
+    @property
+    def _networks(self) -> list[NetworkPolicy]:
+        checks = (check for stage in self.stages for check in stage.checks)
+        users: list[Role | Check | Source] = [*self.roles, *checks, *self.context, *self.all_setup]
+        return [each.network for each in users]
+
+    @property
     def uses_network(self) -> bool:
         """Whether any of its commands may."""
-        checks = (check for stage in self.stages for check in stage.checks)
-        users: list[Role | Check | Source] = [*self.roles, *checks, *self.context]
-        asked = any(each.network for each in users)
-        unconfined = any(role.permissions == "bypass" for role in self.roles)
-        return asked or unconfined or bool(self.setup or (self.git and self.git.setup))
+        return any(self._networks) or any(role.permissions == "bypass" for role in self.roles)
+
+    @property
+    def lists_hosts(self) -> bool:
+        return any(isinstance(network, tuple) for network in self._networks)
 
     def servers_for(self, who: str) -> list[Server]:
         return [server for server in self.servers if server.allowed(who)]

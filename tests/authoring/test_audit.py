@@ -2,6 +2,8 @@ import json
 
 import pytest
 
+from loopcron import config
+from loopcron.authoring import audit
 from loopcron.errors import LoopcronError
 from support.api import say, steps, use
 from support.terminal import Terminal
@@ -41,6 +43,7 @@ def test_a_repair_that_is_invalid_or_widens_access_goes_back_to_the_model(world,
         (protect, ""): "widen access, as this does with b.md",
         (protect, protect + '\nexecute.permissions = "bypass"'): "with permissions",
         (protect, protect + "\nexecute.network = true"): "with network",
+        (protect, protect + "\nexecute.network = ['a.test']"): "with network",
         (protect, protect + '\nenv = ["HOME"]'): "with env",
         (check, '{ run = "x", sandbox = false }'): "a check's sandbox",
         (check, '"test -s {{file}}"'): "new faults",
@@ -71,3 +74,16 @@ def test_the_cap_and_a_missing_key_stop_it(world, api, cli):
         cli("lint", "--deep", "--usd", "0.0001")
     assert "ANTHROPIC_API_KEY is not set" in world.cli("lint", "--deep", env={"ANTHROPIC_API_KEY": None}, code=6).stderr
     assert not api.requests
+
+
+@pytest.mark.parametrize("template", ["execute.network = %s", "checks = [{ run = 'test -s a.md', network = %s }]"])
+def test_a_repair_may_narrow_a_list_of_hosts_but_not_widen_it(world, template):
+    def repaired(before, after):
+        text = f"goal = 'g'\n{template % before}\n"
+        return audit._repaired(config.parse(text, world.path), text, [(before, after)])
+
+    assert "'a.test'" in repaired("true", "['a.test']")
+    assert "b.test" not in repaired("['a.test', 'b.test']", "['a.test']")
+    for wider in ("true", "['a.test', 'b.test']"):
+        with pytest.raises(ValueError, match="may not widen access"):
+            repaired("['a.test']", wider)

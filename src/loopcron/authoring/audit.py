@@ -10,7 +10,7 @@ from loopcron.authoring import lint
 from loopcron.authoring.adviser import Adviser
 from loopcron.config.table import read_text
 from loopcron.errors import LoopcronError
-from loopcron.loop import LoopConfig
+from loopcron.loop import LoopConfig, NetworkPolicy
 from loopcron.redact.shapes import masked, secret_in
 from loopcron.state import files
 from loopcron.util.text import clip, one_line, some
@@ -19,8 +19,8 @@ _TASK = """\
 Audit the design of a loop, which will run unattended on a schedule. Do not do its work, and run none of its commands.
 In each round a worker with a fresh context works at `goal`. Then `checks` (commands that must exit 0) run, and then \
 an independent judge applies the bar in `verify`. A run starts with the checks, so a goal that holds buys no work. \
-`protect` lists globs that the worker may not change. Commands have no network unless `network = true`, and see \
-$LOOPCRON_DATE. `[limits]` has rounds, usd, usd_per_day and timeout.
+`protect` lists globs that the worker may not change. Commands have no network unless `network` is true or \
+lists hosts, and see $LOOPCRON_DATE. `[limits]` has rounds, usd, usd_per_day and timeout.
 Could the gate pass while the goal is false, or fail while it is true? Could the worker cheat? Do the files and \
 commands that it names exist? Can it end? Report only faults that matter; a sound loop has none. Then give the \
 smallest repair of the worst, keeping the author's intent and style, and granting no new access."""
@@ -90,24 +90,36 @@ def _repaired(loop: LoopConfig, text: str, edits: list[tuple[str, str]]) -> str:
     repaired = config.parse(text, loop.path)
     lifted = {*loop.protect} - {*repaired.protect, *repaired.redact}
     lifted |= {*loop.redact} - {*repaired.redact}
-    if wider := sorted({name for name, _ in _access(repaired) - _access(loop)} | lifted):
+    hosts = _hosts(repaired)
+    if wider := sorted({name for name, _ in _access(repaired, hosts) - _access(loop, hosts)} | lifted):
         raise ValueError(f"a repair may not widen access, as this does with {some(wider)}. Report it as a fault only.")
     return text
 
 
-def _access(loop: LoopConfig) -> set[tuple[str, object]]:
+def _hosts(loop: LoopConfig) -> set[str]:
+    users = [*(role.network for role in loop.roles), *(c.network for stage in loop.stages for c in stage.checks)]
+    return {host for network in users if isinstance(network, tuple) for host in network}
+
+
+def _reach(network: NetworkPolicy, hosts: set[str]) -> set[str]:
+    """`true` covers all of `hosts` and more, so that a list in its place is not wider."""
+    return {"*", *hosts} if network is True else set(network or ())
+
+
+def _access(loop: LoopConfig, hosts: set[str]) -> set[tuple[str, object]]:
     """Everything by which a loop reaches beyond a sandboxed worker in its workspace."""
     found: set[tuple[str, object]] = set()
-    for key in ("env", "readable", "writable", "servers", "context", "defining_files"):
+    for key in ("env", "readable", "writable", "servers", "context", "setup", "defining_files"):
         found |= {(key, item) for item in getattr(loop, key)}
     found |= {(key, getattr(loop, key)) for key in ("workspace", "git", "notify", "knowledge", "modal")}
     for stage in loop.stages:
         for role in stage.roles:
             side = role is stage.worker and stage.name
-            keys = ("command", "network", "web", "base_url", "api_key_env", "consent", "vendor", "price")
+            keys = ("command", "web", "base_url", "api_key_env", "consent", "vendor", "price")
             found |= {(key, (side, getattr(role, key))) for key in keys if getattr(role, key)}
+            found |= {("network", (side, host)) for host in _reach(role.network, hosts)}
             levels = {"read": (), "auto": ("auto",), "bypass": ("auto", "bypass")}[role.permissions]
             found |= {("permissions", (side, level)) for level in levels} | {("agent", role.agent)}
-        found |= {("a check's network", check.run) for check in stage.checks if check.network}
+        found |= {("a check's network", (c.run, host)) for c in stage.checks for host in _reach(c.network, hosts)}
         found |= {("a check's sandbox", check.run) for check in stage.checks if check.sandbox is False}
     return found

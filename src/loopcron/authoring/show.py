@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-from loopcron.loop import CLIS, LoopConfig, Role, Stage, described, shown
+from loopcron.loop import CLIS, LoopConfig, NetworkPolicy, Role, Stage, described, shown
 from loopcron.redact.shapes import masked
 from loopcron.util.pycode import Code
 from loopcron.util.text import count, dollars, one_line
@@ -89,7 +89,8 @@ def _worst(loop: LoopConfig, schedule: str | None) -> dict[str, float]:
 def _stage(stage: Stage) -> OutlineStage:
     gate = []
     for check in stage.checks:
-        notes = _where({"(no sandbox)": check.sandbox is False, "(network)": check.network})
+        network = f"({_network(stage.network_of(check))})"
+        notes = _where({"(no sandbox)": check.sandbox is False, network: check.network})
         gate.append(("check", " ".join((described(check), *notes))))
     gate += [("rubric", _member(role)) for role in stage.rubrics]
     gate += [("judge", _member(role)) for role in stage.judges]
@@ -104,13 +105,21 @@ def _stage(stage: Stage) -> OutlineStage:
     return OutlineStage(name, masked(stage.goal), masked(_member(stage.worker)), steps)
 
 
+def _network(policy: NetworkPolicy) -> str:
+    return f"network: only {_hosts(policy)}" if isinstance(policy, tuple) else "network"
+
+
+def _hosts(policy: NetworkPolicy) -> str:
+    return ", ".join(policy) if isinstance(policy, tuple) else ""
+
+
 def _member(role: Role) -> str:
     who = role.custom.name if role.custom else role.model or f"`{shown(role.command)}`"
     access = {"read": "read-only", "auto": "writes the workspace", "bypass": "no sandbox"}[role.permissions]
     traits = {
         f"in {role.agent}": role.agent in CLIS,
         access: role.name == "worker" or role.permissions != "read",
-        "network": role.network,
+        _network(role.network): role.network,
         "web": role.web is not None,
     }
     if not re.fullmatch(r"(?:worker|judge|rubric|reviewer)(?: \d+)?|", role.name):
@@ -192,6 +201,7 @@ def brief(loop: LoopConfig) -> str:
             f"Its worker is: {shown(worker.command)}": worker.command,
             "Change no file.": worker.permissions == "read",
             "Do not use the network.": not (worker.acts_on_world or worker.as_user),
+            f"Use the network only to reach {_hosts(worker.network)}.": _hosts(worker.network),
         }
         if any(work.values()):
             parts.append("## How to work\n" + "\n".join(_where(work)))

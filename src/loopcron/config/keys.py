@@ -31,7 +31,7 @@ _NO_GOAL = 'is missing. Say what should be true: goal = "The tests pass"'
 FILE = {"file": Key("text", "A file that holds the text.", missing=_MISSING)}
 RUN = {
     "run": Key("command", "A shell line or an argument list.", missing="is missing. Say which command to run."),
-    "network": Key("flag", "Whether it may use the network.", False),
+    "network": Key("network", "Whether it may use the network, or the only hosts that it may reach.", False),
     "sandbox": Key("flag", "`false` runs it as you, outside the sandbox."),
     "timeout": Key("duration", "For this command."),
 }

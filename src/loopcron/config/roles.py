@@ -41,6 +41,8 @@ def _custom(table: Table, default: Role) -> Role:
         table.fail("agent", f"must have a method {method}(prompt, round), which {agent.name} lacks.")
     problem = "does not go with an agent of your own, which runs in this process, as you."
     table.refuse(("command", "permissions", *keys.MODEL), problem)
+    if isinstance(table["network"], tuple):
+        table.fail("network", "cannot list hosts for an agent of your own, which runs in this process, as you.")
     return default._replace(agent="custom", model="", permissions="bypass", custom=agent)
 
 
@@ -51,6 +53,8 @@ def _model(table: Table, default: Role) -> Role:
     web = _web(table)
     if agent == "claude" and web and (web.allow or web.block):
         table.fail("web", "cannot list domains for Claude Code, whose search has no such limit. Use web = true.")
+    if agent == "claude" and web and isinstance(table["network"], tuple):
+        table.fail("web", "does not go with a list in `network` for Claude Code, whose fetch would ignore the list.")
     if agent == "codex" and web and web.block:
         table.fail("web", "cannot block domains for Codex. List those that it may use, with `allow`.")
     prices = table.table("price")

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, NoReturn, TypeVar
 
 from loopcron.config.keys import FILE, PLACES, TOP, Keys
 from loopcron.errors import LoopcronError
-from loopcron.loop import VARIABLE, Command
+from loopcron.loop import VARIABLE, Command, NetworkPolicy
 from loopcron.redact.shapes import masked
 from loopcron.util.pycode import Code
 from loopcron.util.text import nearest
@@ -145,6 +145,25 @@ class Table:
     def flag(self, key: str) -> bool | None:
         value = self.values.get(key)
         return value if value is None or isinstance(value, bool) else self.wrong(key, "true or false, without quotes")
+
+    def network(self, key: str) -> NetworkPolicy | None:
+        value = self.values[key]
+        if value is None or isinstance(value, bool):
+            return value
+        if not isinstance(value, list) or not all(isinstance(entry, str) for entry in value):
+            self.wrong(key, 'true or false, without quotes, or a list of hosts, such as ["api.example.com"]')
+        if not value:
+            self.fail(key, "is an empty list. Name some hosts, or write network = false.")
+        return tuple(dict.fromkeys(self._host(key, entry.strip()) for entry in value))
+
+    def _host(self, key: str, entry: str) -> str:
+        from loopcron.network.hosts import parse_entry
+
+        try:
+            return str(parse_entry(entry))
+        except ValueError as problem:
+            without_login = re.sub(r"(?s).*@", "...@", entry)
+            self.fail(key, f"has {without_login[:100]!r}. {problem}")
 
     def choice(self, key: str, choices: Sequence[_Word], default: _Word) -> _Word:
         word = (self.text(key) or default).strip()

@@ -101,14 +101,14 @@ def _run(
     """With its exit status, if it has one."""
     if isinstance(check.run, Code):
         return _predicate(check.run, context), None
-    check = check._replace(network=check.network or stage.worker.network)
+    check = check._replace(network=stage.network_of(check))
     result = runner.run_check(noun, check, "read", check.timeout or context.loop.limits.timeout, watcher)
     output = watcher.quiet_output() if watcher else None
     if output is None:
         output = result.out
     else:
         result = result._replace(out=result.out + output)  # `contains` may be in either
-    checked = evaluate(check, result, context.redact(described(check)), context.redact(output), size)
+    checked = evaluate(check, result, context.redact(described(check)), context.redact(output + result.err), size)
     require_ran(noun, check, result, checked, context, after_failure=after_failure)
     return checked, result.code
 

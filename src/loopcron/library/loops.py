@@ -51,7 +51,7 @@ class AgentKeys(TypedDict, total=False):
     agent: "str | Worker | Judge"
     command: str | Sequence[str]
     permissions: Literal["read", "auto", "bypass"]
-    network: bool
+    network: bool | Sequence[str]
     model: str
     base_url: str
     api_key_env: str

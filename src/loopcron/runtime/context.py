@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from loopcron.errors import ToolError
-from loopcron.events import Emit, Event, Scrubbed
+from loopcron.events import Emit, Event, Notice, Scrubbed
 from loopcron.loop import LoopConfig, Permissions
 from loopcron.redact.redactor import Redactor
 from loopcron.runtime import environment
@@ -59,6 +59,8 @@ class RunContext(NamedTuple):
     sandboxes: Sandboxes
     cleanup: contextlib.ExitStack
     """Ends what lasts as long as the run."""
+    require_host_lists: Callable[[], None]
+    """Raises unless the sandbox here can enforce a list of hosts. Once that has worked, it is not tried again."""
 
     @classmethod
     def create(
@@ -76,8 +78,16 @@ class RunContext(NamedTuple):
     ) -> "RunContext":
         due = due or datetime.now().astimezone()
         redactor = Redactor(lambda name: emit(Scrubbed(name)))
-        resources = redactor, Sandboxes(environ), contextlib.ExitStack()
-        return cls(id, folder, environ, due, stop or Stop(), clock, person, trial, emit, *resources)
+
+        @cache
+        def require_host_lists() -> None:
+            from loopcron.network.box import require_sandbox
+
+            require_sandbox(environ, run.sandbox_folder, run.stop)
+
+        resources = redactor, Sandboxes(environ), contextlib.ExitStack(), require_host_lists
+        run = cls(id, folder, environ, due, stop or Stop(), clock, person, trial, emit, *resources)
+        return run
 
     @property
     def date(self) -> str:
@@ -169,7 +179,20 @@ class RoundContext(NamedTuple):
         }
 
     def box(self, permissions: Permissions, *, as_user: bool = False, probe: bool = True) -> Box | None:
-        """None where `permissions` calls for a sandbox and none works here. Without `probe`, `run` may find that."""
+        """None where `permissions` calls for a sandbox and none works here. Without `probe`, `run` may find that.
+
+        If any list of hosts in the loop cannot be enforced, no box is given, so no agent starts and nothing is spent.
+        """
+        if not self.loop.lists_hosts:
+            return self._box(permissions, as_user=as_user, probe=probe)
+        from loopcron.network.box import ListingBox, require_confined
+
+        require_confined(self.loop)
+        self.run.require_host_lists()
+        inner = self._box(permissions, as_user=as_user, probe=probe)
+        return inner and ListingBox(inner, self.run.sandboxes, self.run.environ, lambda text: self.emit(Notice(text)))
+
+    def _box(self, permissions: Permissions, *, as_user: bool, probe: bool) -> Box | None:
         run, loop = self.run, self.loop
         env = self.env(as_user=as_user)
         policy = Policy(loop.workspace, permissions != "read", env, run.sandbox_folder, trial=run.trial)

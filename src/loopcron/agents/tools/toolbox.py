@@ -88,11 +88,16 @@ NAMES = ("shell", *(tool.name for tool in (READ, WRITE, EDIT, GLOB, GREP, NOW, A
 
 def _shell_tool(role: Role) -> ToolSpec:
     limits = {"read": " What it writes is thrown away.", "auto": " .git is read-only.", "bypass": ""}[role.permissions]
-    offline = "" if role.network or role.permissions == "bypass" else " No network."
+    network = "" if role.network or role.permissions == "bypass" else " No network."
+    if isinstance(role.network, tuple):
+        network = (
+            f" The network reaches only {', '.join(role.network)} (ports 80 and 443 unless one is given), through the "
+            "proxy in $https_proxy. There is no DNS. A listed loopback port also works without the proxy."
+        )
     description = (
         "Run a sh command in the workspace; use relative paths, and $TMPDIR for scratch. Each call is a new shell, "
         "and its processes end with it. Long output is cut to head and tail. "
-        f"`timeout` is in seconds (default {_SHELL_SECONDS}).{limits}{offline}"
+        f"`timeout` is in seconds (default {_SHELL_SECONDS}).{limits}{network}"
     )
     return ToolSpec("shell", description, {"command": str}, {"timeout": int})
 
@@ -177,7 +182,7 @@ class Toolbox:
             self._context.refuse_markers(command)
         seconds = max(min(timeout, self.until - time.monotonic()), 0.01)
         result = self._box.run(command, seconds, network=self._role.network)
-        output = printable(self._context.redact(result.out))
+        output = printable(self._context.redact(result.out + result.err))
         output = clip(normalize_output(output) if self.who == "judge" else output, OUTPUT_SIZE).rstrip()
         if result.code is None:
             return f"{output}\n[timed out after {duration(seconds)}]".lstrip()
