@@ -49,7 +49,7 @@ from loopcron.workspace.versions import (
     unsaved_version,
 )
 
-__all__ = ["Change", "Changes", "UndoStore"]
+__all__ = ["WRITTEN", "Change", "Changes", "UndoStore"]
 
 LARGEST_FILE = 200_000_000
 MAX_BYTES = 5_000_000_000
@@ -62,7 +62,7 @@ _MOST_REPORTED = 3
 _MOST_UNSAVED_NAMED = 20
 
 
-WRITTEN = Change(_IGNORED, _IGNORED)
+WRITTEN = Change(NAME_ONLY, NAME_ONLY)
 """To a file that is known by name only."""
 
 
