@@ -1,10 +1,11 @@
 """What each sandbox costs in a large project, in processor time, against bubblewrap with an overlay.
 
-Run it by itself: `PYTHONPATH=tests python benchmarks/sandbox_cases.py`.
+Run it by itself: `PYTHONPATH=tests python benchmarks/sandbox_cases.py [node_modules|tracked]`.
 """
 
 import resource
 import statistics
+import sys
 import time
 
 from cases import a_round, command, many_files, shell_steps
@@ -62,6 +63,8 @@ def compare(world, case, most):
 def main():
     head("Project", "Case", *KINDS, "Target")
     for project, build in {"40,000 in node_modules": installed_packages, "100,000 tracked": tracked_files}.items():
+        if not project.endswith(tuple(sys.argv[1:]) or ""):
+            continue
         with fresh() as (world, api):
             build(world)
             world.write(".env", "A_SETTING=1\n")
