@@ -269,7 +269,7 @@ def test_pytest_uv_npm_make_and_git_work_with_tools_under_home(cage, world):
         git diff --stat >/dev/null && make -s && pytest | grep -o '1 passed' && npm test --silent &&
         uv run -q python -c 'print("uv ran")'"""
     top = "env = ['PYTEST_DISABLE_PLUGIN_AUTOLOAD']"
-    run = cage.work(f"echo >> test_it.py; {tools}", f"test -f done && rm built && {tools}", top)
+    run = cage.work(f"echo >> test_it.py; {tools}", f"test -f done && rm -f built && {tools}", top)
     expected = "3\nFirst commit\n M test_it.py\n1 passed\n42\nuv ran"
     assert (run.note, run.outputs[-1], run.outcome) == (expected, expected, "met")
 
