@@ -5,17 +5,19 @@ import os
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from loopcron import config
 from loopcron.errors import LoopcronError
 from loopcron.events import Verdict
 from loopcron.library.loops import Loop
-from loopcron.loop import LoopConfig, Role
+from loopcron.loop import Check, LoopConfig, Role, Source
 from loopcron.runtime.callbacks import Round
 from loopcron.util.pycode import Code
 
 Step = Mapping[str, str | None] | str | Verdict | Callable[[Round], "Step | None"]
+
+_Command = TypeVar("_Command", Check, Source)
 
 
 class ScriptedAgent:
@@ -61,6 +63,12 @@ def impossible(reason: str) -> Verdict:
     return Verdict(False, True, reason)
 
 
+def _confined(command: _Command) -> _Command:
+    """Beside a scripted worker it would run as the user, where no list of hosts holds."""
+    listed = isinstance(command.network, tuple) and command.sandbox is None
+    return command._replace(sandbox=True) if listed else command
+
+
 @contextlib.contextmanager
 def scripted(path: str | os.PathLike[str], worker: ScriptedAgent, judge: ScriptedAgent | None = None) -> Iterator[Loop]:
     """The loop in that file with scripts for its agents, and with state of its own that is gone afterwards.
@@ -76,7 +84,7 @@ def scripted(path: str | os.PathLike[str], worker: ScriptedAgent, judge: Scripte
             "custom",
             model="",
             permissions="bypass",
-            network=role.acts_on_world,
+            network=role.network or role.acts_on_world,
             name=role.name,
             custom=code,
         )
@@ -98,6 +106,7 @@ def scripted(path: str | os.PathLike[str], worker: ScriptedAgent, judge: Scripte
             ]
             inside = all(path.is_relative_to(self.path.parent) for path in loop.shared)
             knowledge = loop.knowledge if inside else None
+            loop = loop._replace(context=tuple(map(_confined, loop.context)), setup=tuple(map(_confined, loop.setup)))
             return loop._replace(stages=tuple(stages), git=None, servers=(), knowledge=knowledge)
 
         @property

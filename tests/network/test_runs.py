@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from loopcron import testing
 from loopcron.events import Checked, Notice
 from support.api import say, steps, use, verdict
 from support.cage import Cage
@@ -113,6 +114,7 @@ def test_context_commands_and_judges_take_lists_and_the_verdict_is_not_replayed(
         ("bubblewrap", "execute = { permissions = 'bypass', network = ['a.test'] }", 'permissions = "auto"'),
         ("bubblewrap", "execute = { command = 'touch ran', network = ['a.test'] }", 'permissions = "auto"'),
         ("bubblewrap", "checks = [{ run = 'touch ran', sandbox = false, network = ['a.test'] }]", "sandbox = true"),
+        ("landlock", "setup = [{ run = 'touch ran', network = ['a.test'] }]", "Only bubblewrap"),
         ("bubblewrap", "context = [{ run = 'touch ran', sandbox = false, network = ['a.test'] }]", "sandbox = true"),
     ],
 )
@@ -134,3 +136,24 @@ def test_add_and_doctor_say_so_too(world, command):
     assert done.returncode
     assert "Only bubblewrap can enforce" in " ".join((done.stdout + done.stderr).split())
     assert world.table == b""
+
+
+def test_setup_has_only_its_list_and_without_one_has_everything(world, site, other):
+    both = f"curl -sf http://{site.address} && curl -sf http://{other.address}"
+    listed = f"{{ run = '{both}', network = {[site.address]} }}"
+    world.loop(f"goal = 'g'\nverify = false\nchecks = ['true']\nsetup = ['{both}', {listed}]\n")
+    ending = world.run()
+    assert ending.outcome == "blocked"
+    assert f"refused a connection to {other.address}" in ending.reason
+    assert len(site.requests) == 2
+    assert len(other.requests) == 1
+
+
+def test_a_scripted_loop_keeps_its_lists(world, site, other):
+    setup = f"{{ run = 'curl -sf http://{site.address}', network = {[site.address]} }}"
+    check = f"! curl -sf http://{other.address}"
+    world.loop(f"goal = 'g'\nverify = false\nchecks = ['{check}']\nsetup = [{setup}]\nexecute.network = ['a.test']\n")
+    with testing.scripted(world.path, testing.ScriptedAgent()) as loop:
+        list(loop.run())
+    assert len(site.requests) == 1
+    assert other.requests == []

@@ -106,7 +106,7 @@ SERVER = {
     "execute": Key("texts", "The tools that workers may call. By default, all."),
     "verify": Key("texts", "The tools that judges may call. By default, none."),
 }
-SETUP = {key: RUN[key] for key in ("run", "sandbox", "timeout")}
+SETUP = RUN | {"network": RUN["network"]._replace(default=True)}
 GIT = {
     "branch": Key("ref", "The loop's own branch.", missing='is missing. Name the loop\'s own, such as "chore/deps".'),
     "base": Key("ref", "What the branch starts from, and is kept up to date with."),

@@ -105,7 +105,7 @@ def _source(item: Table, workspace: Path) -> Source:
 
 
 def _setup(table: Table) -> tuple[Check, ...]:
-    return tuple(item.fill(Check(item["run"], network=True)) for item in table.tables("setup"))
+    return tuple(item.fill(Check(item["run"])) for item in table.tables("setup"))
 
 
 def _git(table: Table, setup: tuple[Check, ...]) -> Git:

@@ -15,12 +15,11 @@ def run_setup(commands: Sequence[Check], context: RoundContext) -> None:
     """Installing runs code that a model may have written, so it is confined as the checks are."""
     as_user = all(stage.worker.as_user for stage in context.loop.stages)
     for command in commands:
-        online = command._replace(network=True)
         with CommandRunner(context._replace(for_setup=True), as_user=as_user) as runner:
-            result = runner.run_check("setup command", online, "auto", command.timeout or TIMEOUT)
+            result = runner.run_check("setup command", command, "auto", command.timeout or TIMEOUT)
         context = context.rescanned()
         who = f"The setup command `{shown(command.run)}`"
-        said = one_line(context.redact(result.out)[-500:], 500)
+        said = one_line(context.redact(result.out + result.err)[-500:], 500)
         result.defer_if_asked(who, said)
         if result.code != 0:
             how = result.status if result.code is None else f"failed ({result.status})"
