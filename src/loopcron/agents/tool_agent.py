@@ -18,6 +18,7 @@ from loopcron.util.log import debug
 from loopcron.util.text import clip, one_line
 from loopcron.workspace import fingerprint
 
+_CHANGE_NOTHING = ("read", "glob", "grep", "now", "ask", "give_up")
 _BRIEF = 300
 _SUBJECTS = ("command", "path", "pattern", "query", "url")
 _LONGEST_LOG = 2_000_000
@@ -44,7 +45,10 @@ class ToolAgent(ABC):
         with self._equipped("worker"):
             self._toolbox.connect()
             with open(self._context.run.folder / RECORDS[prompts.CALLS], "ab", buffering=0) as self._log_file:
-                return self._work(prompt)._replace(gave_up=self._toolbox.gave_up)
+                self._context.set_acting(False)
+                handoff = self._work(prompt)
+                self._context.set_acting(True)
+                return handoff._replace(gave_up=self._toolbox.gave_up)
 
     def judge(self, prompt: JudgePrompt) -> Verdict:
         context = self._context
@@ -106,7 +110,12 @@ class ToolAgent(ABC):
         self._context.run.stop.check()
         used = self._describe(tool, arguments)
         self._announce(used, replayable=True)
-        result = self._toolbox.run(tool, arguments)
+        if tool in _CHANGE_NOTHING:
+            result = self._toolbox.run(tool, arguments)
+        else:
+            self._context.set_acting(True)
+            result = self._toolbox.run(tool, arguments)
+            self._context.set_acting(False)
         brief = self._answered(used, result)
         self._seen.append(Observation(tool, json.dumps(arguments), evidence.digest(result), brief))
         self._log(tool, arguments, result)

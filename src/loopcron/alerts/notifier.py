@@ -26,6 +26,7 @@ from loopcron.util.failure_signature import digest, for_alert
 from loopcron.util.log import debug, ignoring
 from loopcron.util.text import clip, naming, one_line, printable
 from loopcron.util.times import local, zone_named
+from loopcron.workspace import losses
 
 LAST_TRIES = 6
 """How often an entry that is over tries a message before it removes itself."""
@@ -90,8 +91,15 @@ class Notifier:
             self._ping("ping-fail", exit.outcome, exit.reason)  # what used up the allowance is still the trouble
         elif exit.outcome not in POSTPONED:
             self._trouble(exit.outcome, exit.why.verdict_first(), _signature(exit, state))
-        if self._box != self._before_run:
-            outbox.try_save(self._folder, self._box)
+        if self._lost:
+            text = self._body(losses.describe(self._lost))
+            self._queue(Message("warning", f"{self._name}: files deleted", text, digest(text), []))
+        if self._box != self._before_run and outbox.try_save(self._folder, self._box):
+            losses.forget(self._folder)
+
+    @cached_property
+    def _lost(self) -> list[str]:
+        return losses.untold(self._folder)
 
     def trouble(self, kind: str, text: str, *, like: str | None = None) -> None:
         """Report a failure, unless it is `like` the one reported last. By default its text decides that."""

@@ -65,7 +65,8 @@ class Protection:
         self._began = time.monotonic()
         self._spent = 0.0
         self._idle = False
-        return context._replace(made=state.made, frozen=[*read_only, *unsaved, *loop.shared, *guard.installation()])
+        frozen = [*read_only, *unsaved, *loop.shared, *guard.installation()]
+        return context._replace(made=state.made, frozen=frozen, set_acting=self.set_acting)
 
     def _save(self, context: RoundContext, sealed: list[Path] | None) -> list[Path]:
         run, loop = context.run, context.loop

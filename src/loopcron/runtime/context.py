@@ -132,6 +132,8 @@ class RoundContext(NamedTuple):
     require_ready: Callable[["RoundContext"], None] = lambda context: None
     for_setup: bool = False
     """Commands may read the files in which package managers keep their logins."""
+    set_acting: Callable[[bool], None] = lambda acting: None
+    """A worker that acts only through tools says when it starts and stops. What changes in between is the user's."""
 
     @property
     def scan(self) -> WorkspaceScan:

@@ -13,10 +13,10 @@ class FileChange(NamedTuple):
     name: str
     """Relative to the workspace, with forward slashes. An ignored folder with many changes ends in one."""
     verb: str
-    """added, changed or deleted. An ignored file is never saved, so whether it is new is not known: wrote."""
+    """added, changed or deleted. Where only the name of an ignored file or folder is known: wrote or deleted."""
     before: bytes | None
     after: bytes | None
-    """None where there is no file, or its contents are not known: it is a link, very large, or ignored."""
+    """None where there is no file, or its contents are not known: it is a link, very large, or not saved."""
     ignored: bool = False
 
     @property
@@ -26,7 +26,7 @@ class FileChange(NamedTuple):
     def diff(self) -> str:
         """The hunks, or else a few words on why there are none."""
         if self.ignored:
-            return "(ignored, so it was not saved)"
+            return "(ignored, so it is not shown)"
         before = [] if self.verb == "added" else _lines(self.before)
         after = [] if self.verb == "deleted" else _lines(self.after)
         if before is None or after is None:

@@ -9,6 +9,7 @@ from loopcron.errors import ToolError
 from loopcron.runtime.context import RoundContext
 from loopcron.util.paths import within
 from loopcron.workspace import scripts
+from loopcron.workspace.autorun import AutorunRules
 from loopcron.workspace.patterns import Patterns
 
 
@@ -39,6 +40,11 @@ class PathPolicy:
         inner = path.relative_to(workspace).as_posix() if path.is_relative_to(workspace) else path.name
         in_git = ".git" in inner.lower().split("/")
         frozen = any(self._identity(part) in self._frozen for part in (path, *path.parents))
+        if path.is_relative_to(workspace) and AutorunRules.of(self._loop).forbids(inner):
+            raise ToolError(
+                f"{name} is protected, since the user's tools run it. Meet the goal without changing it, or say that "
+                "the user must list it in `writable`."
+            )
         if in_git or frozen or self._protect(inner):
             run = path in scripts.named_by(self._loop)
             otherwise = ", or say that the user must list it in `writable`, since the loop runs it" if run else ""
