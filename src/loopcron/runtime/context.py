@@ -14,6 +14,7 @@ from loopcron.events import Emit, Event, Notice, Scrubbed
 from loopcron.loop import LoopConfig, Permissions
 from loopcron.redact.redactor import Redactor
 from loopcron.runtime import environment
+from loopcron.runtime.caches import PackageCaches
 from loopcron.sandbox import visible
 from loopcron.sandbox.box import Box, Policy
 from loopcron.sandbox.selection import Sandboxes
@@ -207,6 +208,7 @@ class RoundContext(NamedTuple):
             frozen=[Path(os.path.realpath(path)) for path in (*self.frozen, *git_folders)] if policy.keep else (),
             hidden=self.scan.hidden_from_setup if self.for_setup else self.scan.hidden,
             git=git_folders,
+            caches=PackageCaches(run.environ),
         )
         return run.sandboxes.open(policy, run.stop, probe=probe)
 

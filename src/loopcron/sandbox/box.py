@@ -16,11 +16,21 @@ from typing import NamedTuple, Protocol, Self
 from loopcron.loop import Command, NetworkPolicy
 from loopcron.sandbox import process, visible
 from loopcron.sandbox.process import ProcessResult
+from loopcron.util import tree
 from loopcron.util.paths import is_plain_file, is_real
 from loopcron.util.stop import Stop
 from loopcron.util.text import one_line
 
 _LONG_AGO = 1_000_000_000
+
+
+class Caches(Protocol):
+    """Package caches within the loop's cache, which start with what the user's own hold."""
+
+    def attach(self, box: "Confined", home: Path, *, masks: bool) -> "Policy":
+        """The box's policy, with what tools need to find them. It is asked before the first command."""
+
+    def fill(self, cache: Path) -> None: ...
 
 
 class Policy(NamedTuple):
@@ -41,6 +51,7 @@ class Policy(NamedTuple):
     """Each .git, and the folders that they point to."""
     trial: bool = False
     """Leave nothing in `store`."""
+    caches: Caches | None = None
 
     @property
     def home(self) -> Path:
@@ -162,6 +173,8 @@ class Box:
 
 class Confined(Box):
     confined = True
+    mounts = False
+    """Its own home folder is mounted over the user's."""
     LAUNCH = ("/bin/sh", "-c", 'printf "\\001" && exec "$@"', "sh")
     """Prints a mark to show that the sandbox started. If we died during set-up, printing it ends the command."""
 
@@ -186,6 +199,11 @@ class Confined(Box):
         stdin: bytes | None = None,
         watcher: Watcher | None = None,
     ) -> ProcessResult:
+        caches = self.policy.caches
+        if caches and not self._begun:
+            home = self.policy.home if self.mounts else self.scratch("home")
+            self.policy = caches.attach(self, home, masks=self.mounts)
+            caches.fill(self.policy.cache)
         if self._checkout and not self._begun:
             draft = self.scratch("tmp") / "loopcron-index"
             marked = self._confine(self._checkout.marking_command(draft.name), 60, network=False, stdin=None)
@@ -201,6 +219,8 @@ class Confined(Box):
 
             self._cache_bounded = True
             space.bound_cache(self.policy.cache)  # only now, since what it held can be downloaded again
+            if caches and not tree.listing(self.policy.cache):
+                caches.fill(self.policy.cache)
         return self._confine(command, timeout, network=network, stdin=stdin, watcher=watcher)
 
     def _confine(

@@ -30,6 +30,8 @@ Mounts = dict[Path, list[str]]
 
 
 class Bubblewrap(Confined):
+    mounts = True
+
     def __init__(self, policy: Policy, stop: Stop) -> None:
         super().__init__(policy, stop)
         self._changeable = policy.changeable
