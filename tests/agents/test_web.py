@@ -4,7 +4,7 @@ import pytest
 
 from loopcron import config
 from loopcron.agents.providers.anthropic import web
-from loopcron.agents.tools.toolbox import CALLS_FILE
+from loopcron.agents.tools.toolbox import RECORDS
 from loopcron.errors import LoopcronError
 from loopcron.events import HandedOff, Notice, Spent, ToolAnswered, ToolUsed
 from support.api import Reply, cite, fetch, say, search, steps, think, use, verdict
@@ -40,7 +40,7 @@ def test_searches_and_fetches_are_priced_shown_and_recorded(world, api):
     assert world.seen(ToolUsed)[:2] == [("worker", "web_search", "tea"), ("worker", "web_fetch", NEWS)]
     answers = [(event.failed, event.result) for event in world.seen(ToolAnswered)[:3]]
     assert answers == [(False, f"{NEWS} A page"), (False, "Tea is up."), (True, "url_not_allowed")]
-    record = (world.folder / CALLS_FILE).read_text()
+    record = (world.folder / RECORDS["@calls"]).read_text()
     assert record.startswith("web_search {'query': 'tea'}") and "-> Tea is up." in record and "write" in record
     assert world.seen(HandedOff)[0].note == f"It says tea is up ({NEWS})."
     assert '"encrypted_content": "sealed"' in api.requests[1].text

@@ -14,7 +14,7 @@ from jsonschema import Draft202012Validator
 import loopcron
 import support
 from loopcron import config
-from loopcron.agents.tools.toolbox import CALLS_FILE, RESULT_SIZE
+from loopcron.agents.tools.toolbox import RECORDS, RESULT_SIZE
 from loopcron.errors import LoopcronError
 from loopcron.events import ToolUsed
 from loopcron.extensions.mcp.tools import LONGEST_NAME, names_for
@@ -84,7 +84,7 @@ def test_a_worker_calls_a_stdio_server_that_ends_with_the_run(world, api, sandbo
     assert results == ["ordered", "spawned", "none", "unset", "unset"] and log(world, "ordered") == ["2 tea"]
     assert "[secret:SHOP]" in flood and "sesame" not in flood and len(flood) < RESULT_SIZE + 100
     assert ToolUsed("worker", "shop__order", '{"item": "tea", "self": 2}') in world.events
-    assert "shop__order" in (world.folder / CALLS_FILE).read_text()
+    assert "shop__order" in (world.folder / RECORDS["@calls"]).read_text()
     assert len(log(world, "started")) == 1 and gone(log(world, "started") + log(world, "child"))
 
 

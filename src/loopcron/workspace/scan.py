@@ -57,7 +57,7 @@ def search(root: Path, patterns: Patterns) -> Matches:
             if entry.name.lower() == ".git":
                 found.git.append(Path(entry))
                 continue
-            matches = may_match and (patterns(path) or (entry.is_dir() and patterns.covers(path)))
+            matches = may_match and (patterns(path) or (os.path.isdir(entry) and patterns.covers(path)))
             if not (entry.is_file(follow_symlinks=False) or entry.is_symlink() or entry.is_dir()):
                 found.sockets.append(Path(entry))
             elif entry.name in _PACKAGES or (matches and walk.generated(entry)):
