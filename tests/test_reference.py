@@ -31,6 +31,7 @@ EVERY_TABLE = f"""
 goal = {{ file = 'p.md' }}
 on_impossible = 'stop'
 context = [{{ run = 'true' }}]
+setup = [{{ run = 'true' }}]
 knowledge = {{ folder = 'knowledge' }}
 git = {{ branch = 'b', setup = [{{ run = 'true' }}] }}
 mcp = {{ name = {{ command = 'true' }} }}

@@ -143,6 +143,17 @@ def test_a_pause_is_only_a_note_and_a_failing_run_is_a_fault(world, doctor):
     assert [(f["level"], f["mend"]) for f in doctor()] == [("note", f"loopcron resume {world.entry.id}")]
 
 
+def test_the_space_that_caches_take_is_shown_and_remove_frees_it(world, doctor):
+    world.chore("touch done")
+    world.add("@daily")
+    cache = world.folder / "sandbox/cache"
+    cache.mkdir(parents=True, exist_ok=True)
+    (cache / "download").write_bytes(b"x" * 12_000_000)
+    assert "copies and caches take 12 MB" in str(doctor())
+    world.cli("remove", world.folder.id)
+    assert not cache.exists()
+
+
 def test_a_full_disk_is_a_fault(world, doctor, monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda path: namedtuple("usage", "free")(3_000_000))
     assert [(f["name"], "3 MB left" in f["text"]) for f in doctor()] == [("this machine", True)]

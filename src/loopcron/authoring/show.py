@@ -219,7 +219,7 @@ def brief(loop: LoopConfig) -> str:
         "Judge from the files and the output, never from memory. Use a fresh subagent as the judge if you have one.",
         "In commands, set LOOPCRON_DATE to today's date, as YYYY-MM-DD.",
         f"Never weaken a test or a check. Do not change or add to: {', '.join((loop.path.name, *loop.protect))}",
-        f"Do not read: {', '.join(('.env', '.env.*', 'secrets/**', '**/*.key', *loop.redact))}",
+        f"Do not read: {', '.join(('.env files', 'keys and other credentials', *loop.redact))}",
         *([f"Work on the branch {loop.git.branch}, and ask before you push."] if loop.git else []),
         f"Stop after {count(limits.rounds, 'round')} or about {dollars(limits.usd)}, or if two rounds in a row change "
         "nothing, or if the goal cannot be met honestly.",

@@ -1,13 +1,14 @@
 """The checks that must run in a firing's own environment. They run none of the user's commands."""
 
 import re
+import shlex
 import subprocess
 import sys
 import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from loopcron import config
+from loopcron import config, sandbox
 from loopcron.agents.access import access_for
 from loopcron.alerts import preview, targets
 from loopcron.diagnostics import explain
@@ -21,6 +22,7 @@ from loopcron.state.home import StateDir
 from loopcron.util.log import debug
 from loopcron.workspace import guard, scripts
 
+_WORTH_SHOWING = 10_000_000
 _CHANGES_LOOKUP = r"\|\||PATH|\(\s*\)|<<|\b(?:source|alias|eval|if|case)\b|(?:^|[\n;&({])\s*\.\s"
 """After one of these in a shell line, only running it would show which programs it needs."""
 
@@ -42,6 +44,7 @@ def examine(path: Path, folder: StateDir, environ: Mapping[str, str], *, test_al
         "program": _programs(loop, context.run),
         "sandbox": _sandbox(context, edit),
         "disk": disk(loop.workspace),
+        "space": _space(context.run),
         "alerts": _alerts(loop, context.run, edit, send=test_alerts),
     }
     found: list[DoctorFinding] = []
@@ -120,6 +123,13 @@ def _sandbox(context: RoundContext, edit: str) -> Iterator[DoctorFinding]:
         text = f"{'Commands cannot run' if needed else 'The agents have no shell'}. {why}."
         yield DoctorFinding("note" if by_choice and not needed else "fault", "sandbox", text, command_in(why, edit))
         return
+
+
+def _space(run: RunContext) -> Iterator[DoctorFinding]:
+    used = sandbox.space_used(run.folder)
+    if used >= _WORTH_SHOWING:
+        text = f"The loop's copies and caches take {used // 10**6} MB. `loopcron remove` frees them."
+        yield DoctorFinding("note", "space", text, f"du -xhd2 {shlex.quote(str(run.sandbox_folder))}")
 
 
 def _alerts(loop: LoopConfig, run: RunContext, edit: str, *, send: bool) -> Iterator[DoctorFinding]:

@@ -10,10 +10,12 @@ from loopcron.loop import shown
 from loopcron.runtime.context import RoundContext
 from loopcron.runtime.setup import run_setup
 from loopcron.state import files
+from loopcron.state.home import private
 from loopcron.state.snapshot import Snapshot
 from loopcron.workspace import fingerprint, guard
 
-_FILE = "setup.json"
+_FILE = "sandbox/setup.json"
+"""It is freed with the caches that setup filled."""
 
 
 class _LastSetup(NamedTuple):
@@ -43,6 +45,7 @@ def prepare(context: RoundContext, state: Snapshot) -> RoundContext:
         guard.review(folder)
     context = context.rescanned()
     now = set(os.listdir(loop.workspace))
+    private((folder / _FILE).parent)
     files.save(folder / _FILE, _LastSetup(_inputs(context), sorted(now - before | now.intersection(last.made))))
     return context
 

@@ -263,8 +263,10 @@ class Firing:
             self._remove(end.text)
 
     def _remove(self, why: str) -> None:
+        from loopcron import sandbox
         from loopcron.scheduler import removal
 
+        sandbox.free_space(self._folder)
         removal.end(self._folder, self._entry, why, self._wake.clock())
 
     # The loop's files

@@ -1,10 +1,12 @@
-"""Ending an entry. The loop's state stays; its keys do not."""
+"""Ending an entry. The loop's state stays; its keys, copies and caches do not."""
 
+import contextlib
 import os
 
-from loopcron import backend
+from loopcron import backend, sandbox
 from loopcron.entry import Entry
-from loopcron.state import entries
+from loopcron.errors import LoopBusy
+from loopcron.state import entries, lock
 from loopcron.state.files import Damaged
 from loopcron.state.home import StateDir
 from loopcron.state.store import store_of
@@ -30,6 +32,7 @@ def remove(folder: StateDir, now: float) -> None:
         # An `add` that was killed while it changed backends leaves the id in both.
         for name in backend.holding(folder.id, folder.home, remote=entry is None):
             backend.find(name).remove(folder.id)
+    _free_space(folder)
 
 
 def forget(folder: StateDir, now: float) -> None:
@@ -38,3 +41,15 @@ def forget(folder: StateDir, now: float) -> None:
         if entry := entries.live(folder):
             entries.save(folder, entry._replace(ended="forgotten", ended_at=now))
         entries.forget_keys(folder)
+    _free_space(folder)
+
+
+def _free_space(folder: StateDir) -> None:
+    """A run that is still going keeps its copies and caches."""
+
+    def refuse() -> None:
+        raise LoopBusy("The loop is running.")
+
+    if (folder / "sandbox").exists():
+        with contextlib.suppress(LoopBusy), lock.locked(folder / "lock", refuse):
+            sandbox.free_space(folder)
