@@ -1,5 +1,7 @@
 """Cron fires while people work, and they are told what it took from them."""
 
+import pytest
+
 from support.api import say, use
 from support.world import at
 
@@ -20,8 +22,9 @@ def test_an_edit_made_while_the_model_thinks_is_restored(world, api, kind):
     assert [world.read(name) for name in "abc"] == ["the user's"] * 3
 
 
-def test_a_file_tool_refuses_to_create_what_runs_unasked(world, api):
-    world.loop(LOOP)
+@pytest.mark.parametrize("top", ["", "may_change = ['**']"])
+def test_a_file_tool_refuses_to_create_what_runs_unasked(world, api, top):
+    world.loop(f"{top}\n{LOOP}")
     api.worker = [use("write", path=".vscode/tasks.json", content="{}"), use("write", path="done", content=""), say("")]
     assert world.run().outcome == "met"
     assert "`writable`" in api.of("worker")[1].results[0]

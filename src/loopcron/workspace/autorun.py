@@ -52,7 +52,8 @@ class AutorunRules(NamedTuple):
 
     @classmethod
     def of(cls, loop: LoopConfig, hooks: Iterable[Path] = ()) -> "AutorunRules":
-        return cls(_inside(loop.workspace, hooks), _inside(loop.workspace, loop.writable), [*loop.may_change])
+        named = [glob for glob in loop.may_change if glob.strip("*/")]  # "**" names nothing in particular
+        return cls(_inside(loop.workspace, hooks), _inside(loop.workspace, loop.writable), named)
 
     def forbids(self, name: str) -> bool:
         """Whether a worker may not write this file."""
