@@ -41,7 +41,7 @@ def test_searches_and_fetches_are_priced_shown_and_recorded(world, api):
     answers = [(event.failed, event.result) for event in world.seen(ToolAnswered)[:3]]
     assert answers == [(False, f"{NEWS} A page"), (False, "Tea is up."), (True, "url_not_allowed")]
     record = (world.folder / RECORDS["@calls"]).read_text()
-    assert record.startswith("web_search {'query': 'tea'}") and "-> Tea is up." in record and "write" in record
+    assert record.splitlines()[1] == "web_search {'query': 'tea'}" and "-> Tea is up." in record and "write" in record
     assert world.seen(HandedOff)[0].note == f"It says tea is up ({NEWS})."
     assert '"encrypted_content": "sealed"' in api.requests[1].text
 

@@ -4,7 +4,7 @@ import pytest
 
 from loopcron.util.times import DAY, HOUR
 from support.api import say, steps, use, verdict
-from support.world import at
+from support.world import FULL, at
 
 START = at("2027-01-01T00:30")
 BRIEF = "echo $LOOPCRON_DATE >> log; touch $LOOPCRON_DATE"
@@ -22,7 +22,10 @@ def wake_hourly(world, days, first=0):
     return [exit.outcome for exit in exits if exit]
 
 
-def test_a_daily_chore_with_default_limits_works_exactly_once_on_each_of_365_days(world, api, sandbox):
+@pytest.mark.durability
+def test_a_daily_chore_with_default_limits_works_exactly_once_on_each_day(world, api, sandbox):
+    count, last = (365, "2027-12-31") if FULL else (80, "2027-03-21")  # both pass a change of the clocks
+
     def today(request):
         return request.prompt.rpartition("Date: ")[2][:10]
 
@@ -35,11 +38,11 @@ def test_a_daily_chore_with_default_limits_works_exactly_once_on_each_of_365_day
     api.worker = worker
     api.judge = lambda request: steps(use("read", path=f"briefs/{today(request)}.md"), verdict(True))(request)
     add(world, timezone="America/New_York")
-    assert wake_hourly(world, 365) == ["met"] * 365
+    assert wake_hourly(world, count) == ["met"] * count
     days = [today(request) for request in api.of("worker") if request.step == 0]
-    assert len(days) == len(set(days)) == len(list((world.project / "briefs").iterdir())) == 365
-    assert (days[0], days[-1]) == ("2027-01-01", "2027-12-31")
-    assert 146 < world.snapshot.usd_total < 150
+    assert len(days) == len(set(days)) == len(list((world.project / "briefs").iterdir())) == count
+    assert (days[0], days[-1]) == ("2027-01-01", last)
+    assert 0.4 * count < world.snapshot.usd_total < 0.411 * count
 
 
 def test_a_firing_acts_once_for_each_due_time(world):

@@ -50,7 +50,7 @@ def test_the_worker_has_only_confined_tools(world, server, cli, sandbox):
         say("Done."),
     ]
     assert world.run().outcome == "met"
-    assert server.requests[0].tools - RESOURCES == LENT | WRITING
+    assert server.requests[0].tools - RESOURCES == LENT | WRITING | {"mcp__loopcron__give_up"}
     results = "\n".join(server.requests[-1].results)
     assert "refused" in results and "LOOPCRON_DATE" in results and "is protected" in results
     for hidden in (SECRET, "[secret:", cli.token, "stray-value", "REACHED", "LOOPCRON_TOOLS_TOKEN"):

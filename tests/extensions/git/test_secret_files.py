@@ -30,6 +30,6 @@ def test_a_new_token_in_a_tracked_file_of_settings_is_refused(world, repos):
 
 def test_a_secret_file_is_left_out_even_if_the_worker_commits_it(world, repos):
     commit = "git add -A; git -c user.name=a -c user.email=a@b commit -qm keys"
-    work = f"mkdir tests; echo TOKEN=$S | tee .envrc > tests/prod.env; echo fund=false > .npmrc; {commit}"
+    work = f"mkdir tests; echo TOKEN=$S | tee .netrc > tests/prod.env; echo fund=false > .npmrc; {commit}"
     assert run(world, work).outcome == "met"
     assert repos.files() == [".npmrc", "done"]
