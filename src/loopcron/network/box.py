@@ -50,7 +50,7 @@ class ListingBox(Box):
         if sys.platform != "linux":
             raise _no_bubblewrap(self._sandboxes, self._environ)
         from loopcron.network import proxy
-        from loopcron.network.gateway import Gateway
+        from loopcron.network.gateway import Gateway  # type: ignore[attr-defined, unused-ignore]
         from loopcron.network.hosts import AllowList
         from loopcron.network.upstream import UserProxies
 

@@ -9,13 +9,14 @@ from loopcron.errors import Blocked
 from loopcron.loop import Command, NetworkPolicy
 from loopcron.sandbox import visible
 from loopcron.sandbox.box import BoxView, Confined, Policy, Unavailable, Watcher, make_mask
-from loopcron.sandbox.copying import describe
 from loopcron.sandbox.process import ProcessResult
 from loopcron.state.home import private
 from loopcron.util.paths import real, under, within
 from loopcron.util.stop import Stop
 
 assert sys.platform == "linux"
+
+from loopcron.sandbox.copying import describe  # noqa: E402
 
 _FLAGS = (
     *("--unshare-user", "--unshare-pid", "--unshare-ipc", "--unshare-uts", "--cap-drop", "ALL"),

@@ -11,9 +11,10 @@ import os
 import sys
 
 from loopcron.sandbox import kernel
-from loopcron.sandbox.broker import WRITING, Broker
 
 assert sys.platform == "linux"
+
+from loopcron.sandbox.broker import WRITING, Broker  # noqa: E402
 
 _CWD = -100
 _NO_FOLLOW = 0x100

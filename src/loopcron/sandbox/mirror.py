@@ -20,7 +20,6 @@ from typing import NamedTuple
 from loopcron.errors import Blocked
 from loopcron.sandbox import space
 from loopcron.sandbox.box import Box, make_mask, remove_tree
-from loopcron.sandbox.copying import Copier, NoRoom, describe
 from loopcron.sandbox.git_index import Checkout, enclosing_git
 from loopcron.state import files
 from loopcron.state.home import id_of, private
@@ -28,6 +27,8 @@ from loopcron.util import log
 from loopcron.util.paths import around, is_plain_file, pointed_at, under, within
 
 assert sys.platform != "win32"
+
+from loopcron.sandbox.copying import Copier, NoRoom, describe  # noqa: E402
 
 _UNSETTLED_NS = 20_000_000
 """File times move in ticks, so a file changed this recently can change again and keep its stamp."""
@@ -56,12 +57,6 @@ class _Folder(NamedTuple):
     """Of the stamps of `files` on each side. None where they do not tell enough."""
 
 
-def place(store: Path, source: Path, git: Sequence[Path]) -> Path:
-    """The copy has the original's name, which tools take for the project's, and its place in a checkout."""
-    top = (enclosing_git(source, git) or source).parent
-    return store / "copies" / id_of(source) / "tree" / source.relative_to(top)
-
-
 class Mirror:
     def __init__(self, box: Box, source: Path, *, mounted: bool = False, checkout: Checkout | None = None) -> None:
         """A `mounted` copy is shown at the original's path. In a `checkout`, the index can be replaced."""
@@ -70,7 +65,7 @@ class Mirror:
         self._stop = box.stop
         self._mounted = mounted
         store = box.scratch("store") if policy.trial else policy.store
-        self.path = private(place(store, source, policy.git))
+        self.path = private(space.place(store, source, policy.git))
         self._file = store / "copies" / id_of(source) / ("mounted.index" if mounted else "moved.index")
         space.bound_copies(self._file.parent)
         self.tree = self._file.with_name("tree")

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from loopcron.loop import Command, NetworkPolicy
 from loopcron.sandbox import visible
 from loopcron.sandbox.box import BoxView, Confined, Watcher
-from loopcron.sandbox.mirror import Mirror
+from loopcron.sandbox.mirror import Mirror  # type: ignore[attr-defined, unused-ignore]
 from loopcron.sandbox.process import ProcessResult
 from loopcron.state.home import private
 from loopcron.util.paths import under, within
@@ -77,7 +77,7 @@ class PathRuleSandbox(Confined):
             return self.scratch("cache")
         mirror = Mirror(self, policy.cache)
         mirror.refresh()
-        return mirror.path
+        return mirror.path  # type: ignore[no-any-return, unused-ignore]
 
     @cached_property
     def _tools(self) -> list[Path]:

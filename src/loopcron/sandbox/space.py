@@ -3,14 +3,23 @@
 import contextlib
 import os
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 from loopcron.sandbox.box import remove_stale_scratch, remove_tree
+from loopcron.sandbox.git_index import enclosing_git
+from loopcron.state.home import id_of
 from loopcron.util import tree
 from loopcron.util.times import DAY
 
 LARGEST_CACHE = 5_000_000_000
 UNUSED_COPY_LASTS = 30 * DAY
+
+
+def place(store: Path, source: Path, git: Sequence[Path]) -> Path:
+    """The copy has the original's name, which tools take for the project's, and its place in a checkout."""
+    top = (enclosing_git(source, git) or source).parent
+    return store / "copies" / id_of(source) / "tree" / source.relative_to(top)
 
 
 def size_of(folder: Path) -> int:

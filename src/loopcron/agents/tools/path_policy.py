@@ -53,7 +53,7 @@ class PathPolicy:
 
     def _original(self, path: Path) -> Path:
         """Where commands run in a copy of the workspace, the paths that they print are the copy's."""
-        from loopcron.sandbox.mirror import place
+        from loopcron.sandbox.space import place
 
         copy = place(self._context.run.sandbox_folder, self._loop.workspace, self._context.scan.git)
         if not path.is_relative_to(copy):
