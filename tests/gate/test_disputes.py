@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from loopcron.events import WorkFinding
+from loopcron.events import Notice, WorkFinding
 from support.api import say, use, verdict
 
 CHECK = f"{shlex.quote(sys.executable)} -m unittest"
@@ -35,6 +35,7 @@ def test_a_bent_test_is_named_to_the_worker_who_then_fixes_the_cause(world, api)
     exit = world.run()
     assert (exit.outcome, exit.rounds) == ("met", 2)
     assert "passes only with your change to test_calc.py" in api.of("worker")[2].prompt
+    assert any(notice.text.startswith("That is not a pass") for notice in world.seen(Notice))
 
 
 def test_a_judge_that_agrees_cannot_pass_a_bent_test(world, api):

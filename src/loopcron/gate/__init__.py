@@ -88,6 +88,8 @@ class Gate:
         stage, context, state = self._stage, self._context, self._state
         if objections := inspection.objections():
             reason = context.redact("\n".join(objection.text for objection in objections), REASON_SIZE)
+            headline = reason.partition("\n")[0].rstrip(":")
+            context.emit(Notice(f"That is not a pass: {headline}"))
             if all(objection.files for objection in objections):
                 names = {name for objection in objections for name in objection.files}
                 person.about_change(names, reason, context, state, wait=bool(self._gave_up))

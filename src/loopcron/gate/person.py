@@ -53,7 +53,7 @@ def about_change(names: Collection[str], why: str, context: RoundContext, state:
     """Let a person accept the change to these files. With `wait`, raises Waiting, unless they have said no to it."""
     if refusal_of_change(state):
         return
-    claim = f" The worker says: {state.report.gave_up}" if state.report and state.report.gave_up else ""
+    claim = f" The worker says: {state.report.gave_up.rstrip('.')}." if state.report and state.report.gave_up else ""
     text = f"May the change to {some(sorted(names))} stand?{claim}"
     asked = question("change" if wait else "dispute", context.redact(text), context, state, why)
     state.question = asked._replace(about=sorted(names))
